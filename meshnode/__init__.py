@@ -1,0 +1,1 @@
+"""Multiplayer games with no game server."""

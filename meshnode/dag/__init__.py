@@ -1,0 +1,1 @@
+"""Signed events, their encoding and the graph that they form."""

@@ -1,0 +1,1 @@
+"""Identities, rosters and checkpoints: what is signed, and how it is checked."""

@@ -1,0 +1,1 @@
+"""Virtual voting: rounds, fame, order and consensus time, from the graph alone."""
