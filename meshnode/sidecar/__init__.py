@@ -1,0 +1,1 @@
+"""The protocol that games speak to their node: one JSON object per line."""
