@@ -1,4 +1,4 @@
-"""Input schemas, the sparse encoding of inputs, and what may be done with an input without knowing the game."""
+"""Input schemas, the sparse encoding of inputs, and generated accessors for other languages."""
 
 from meshnode.inputs.errors import InputError, SchemaError
 from meshnode.inputs.payload import MAX_CARRIED_BYTES, MAX_LOCAL_PLAYERS, MAX_PAYLOAD_BYTES

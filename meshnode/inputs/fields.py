@@ -2,6 +2,7 @@
 
 import base64
 import math
+import random
 import struct
 from collections.abc import Sequence
 from fractions import Fraction
@@ -177,6 +178,27 @@ class Field:
         if self.is_array:
             return [self._value(element) for element in self._element.iter_unpack(data)]
         return self._value(self._element.unpack(data))
+
+    def unset_value(self) -> Any:
+        """What a control stands for where a decoded input omits it."""
+        if self.zero is None:
+            return 0.0 if self.lanes == 1 else [0.0] * self.lanes
+        return self.decode(self.zero)
+
+    def random_value(self, rng: random.Random) -> Any:
+        """A value within range, for bots and tests. An unbounded float stays within 1 of zero."""
+        count = rng.randint(0, self.max_length) if self.max_length else 1
+        if self.kind == "string":
+            return "".join(rng.choices("abcdefghijklmnopqrstuvwxyz ", k=count))
+        if self.kind == "float":
+            limit = FLOAT_LIMITS[self.code]
+            low = self.low if self.low > -limit else min(0, self.high) - 1
+            high = self.high if self.high < limit else max(0, low) + 1
+            shares = [rng.random() for _ in range(count * self.lanes)]
+            numbers = [low * (1 - share) + high * share for share in shares]
+        else:
+            numbers = [rng.randint(int(self.low), int(self.high)) for _ in range(count * self.lanes)]
+        return self.decode(self._pack(numbers))
 
     def _limited(self, data: bytes) -> bytes:
         if len(data) > self.max_bytes:

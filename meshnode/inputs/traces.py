@@ -112,6 +112,19 @@ def _read_line(line: str, schema: Schema) -> tuple[tuple[int, int], dict[str, An
     return place, given
 
 
+def random_input(schema: Schema, rng: random.Random) -> dict[str, Any]:
+    """Keyword arguments for `Schema.encode`: about half of the controls, and now and then a command."""
+    controls = {control.name: control.random_value(rng) for control in schema.controls if rng.random() < 0.5}
+    commands = rng.sample(schema.commands, 1) if schema.commands and rng.random() < 0.25 else []
+    return {
+        "controls": controls,
+        "commands": [
+            {"name": command.name, "args": {arg.name: arg.random_value(rng) for arg in command.args}}
+            for command in commands
+        ],
+    }
+
+
 def strategy_trace(ticks: int = 600, seed: int = 0, players: int = 6) -> Trace:
     """A made-up strategy match: quiet stretches, then bursts of up to 30 commands in a tick.
 
