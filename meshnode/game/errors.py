@@ -1,0 +1,2 @@
+class GameError(ValueError):
+    """A game breaks the contract. The message is a sentence for its developer."""

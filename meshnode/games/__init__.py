@@ -1,0 +1,1 @@
+"""Sample games, each short enough to read as a tutorial."""
