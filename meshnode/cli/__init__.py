@@ -13,6 +13,7 @@ import typer
 
 COMMANDS = (
     "keygen",
+    "run",
 )
 
 
