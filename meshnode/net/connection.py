@@ -1,0 +1,121 @@
+"""One QUIC connection as a pipe for frames: small ones as datagrams, the rest on one stream."""
+
+from typing import Any
+
+from meshnode.net.address import Address
+from meshnode.net.quic import NOWHERE, STREAM, QuicEngine
+from meshnode.net.routes import Routes
+from meshnode.net.transport import MAX_BACKLOG_BYTES, MAX_FRAME_BYTES
+
+MAX_DATAGRAM_BYTES = 1150  # fits a packet with room for an ACK; a larger one would block aioquic for good
+MAX_BURST_BYTES = 48 << 10  # of datagrams in one flush. More is bulk, and needs congestion control
+MAX_PROOF_BYTES = 128
+REKEY_NS = 600_000_000_000  # far inside the number of packets that one AES-GCM key may seal
+STREAM_ACK_NS = 2_000_000  # stream data is acknowledged within this, since the sender's window waits
+_LENGTH_BYTES = 4
+
+
+class BrokenLinkError(Exception):
+    """The peer broke the rules, or QUIC gave up."""
+
+
+class Connection:
+    def __init__(
+        self, engine: QuicEngine, quic: Any, peer: bytes, tag: bytes, address: Address, now_ns: int
+    ) -> None:
+        self.quic = quic
+        self.peer = peer
+        self.tag = tag
+        self.address = address  # where packets go: the handshake's address, then `routes.current`
+        self.is_secure = False  # TLS is done
+        self.routes: Routes | None = None  # once both ends are proved
+        self.max_frame_bytes = MAX_PROOF_BYTES
+        self.sent_ns = 0
+        self.backlog_bytes = 0
+        self.streaming_until_ns = 0  # until then, QUIC's timers and the peer's ACKs get prompt attention
+        self._engine = engine
+        self._datagram_event = engine.events.DatagramFrameReceived
+        self._keyed_ns = now_ns
+        self._burst_bytes = 0
+        self._partial = bytearray()
+
+    def send(self, frame: bytes) -> None:
+        size = len(frame)
+        if size <= MAX_DATAGRAM_BYTES and not self.backlog_bytes and self._burst_bytes < MAX_BURST_BYTES:
+            self._burst_bytes += size
+            self.quic.send_datagram_frame(frame)
+        else:
+            self.send_on_stream(frame)
+
+    def send_on_stream(self, frame: bytes) -> None:
+        size = len(frame)
+        if size <= MAX_FRAME_BYTES and self.backlog_bytes + size <= MAX_BACKLOG_BYTES:
+            self.backlog_bytes += _LENGTH_BYTES + size
+            self.quic.send_stream_data(STREAM, size.to_bytes(_LENGTH_BYTES, "little") + frame)
+
+    def transmit(self, now_ns: int) -> list[tuple[bytes, Any]]:
+        packets: list[tuple[bytes, Any]] = self.quic.datagrams_to_send(now_ns * 1e-9)
+        self.sent_ns = now_ns
+        self._burst_bytes = 0
+        if self.backlog_bytes:
+            self.backlog_bytes = self._engine.unsent_bytes(self.quic)
+            self.streaming_until_ns = now_ns + 100_000_000 + (4 * self.routes.rtt_ns if self.routes else 0)
+        return packets
+
+    def receive(self, packet: bytes, now_ns: int) -> list[bytes]:
+        self.quic.receive_datagram(packet, NOWHERE, now_ns * 1e-9)
+        return self._take_frames(now_ns)
+
+    def run_timer(self, now_ns: int) -> None:
+        if (due_ns := self.timer_ns()) is not None and due_ns <= now_ns:
+            self.quic.handle_timer(now_ns * 1e-9)
+            self._take_frames(now_ns)  # a timer yields no frame, but may end the connection
+
+    def timer_ns(self) -> int | None:
+        due_s = self.quic.get_timer()
+        return None if due_s is None else int(due_s * 1e9) + 1000  # past it, whatever floats round to
+
+    def check_up(self, now_ns: int) -> None:
+        """The checks that are too slow for every frame."""
+        if now_ns - self._keyed_ns > REKEY_NS and self.quic.configuration.is_client:
+            self._keyed_ns = now_ns
+            self.quic.request_key_update()
+        self.backlog_bytes = self._engine.unsent_bytes(self.quic)
+        if self._engine.unacknowledged_bytes(self.quic) > MAX_BACKLOG_BYTES:
+            raise BrokenLinkError("the peer acknowledges nothing")
+
+    def is_settled(self) -> bool:
+        """Whether all that went on the stream has arrived."""
+        if self.streaming_until_ns <= self.sent_ns:
+            return not self.backlog_bytes
+        return not self.backlog_bytes and not self._engine.unacknowledged_bytes(self.quic)
+
+    def _take_frames(self, now_ns: int) -> list[bytes]:
+        frames = []
+        while (event := self.quic.next_event()) is not None:
+            if type(event) is self._datagram_event:
+                if self.routes is not None:
+                    frames.append(event.data)
+            elif type(event) is self._engine.events.StreamDataReceived:
+                if event.stream_id != STREAM:
+                    raise BrokenLinkError("the peer opened a second stream")
+                self.streaming_until_ns = max(self.streaming_until_ns, now_ns + STREAM_ACK_NS)
+                self._unframe(event.data, frames)
+            elif type(event) is self._engine.events.HandshakeCompleted:
+                self.is_secure = True
+            elif type(event) is self._engine.events.ConnectionTerminated:
+                raise BrokenLinkError(event.reason_phrase)
+        return frames
+
+    def _unframe(self, data: bytes, frames: list[bytes]) -> None:
+        partial = self._partial
+        partial += data
+        while len(partial) >= _LENGTH_BYTES:
+            size = int.from_bytes(partial[:_LENGTH_BYTES], "little")
+            if size > self.max_frame_bytes:
+                raise BrokenLinkError("a frame is too large")
+            end = _LENGTH_BYTES + size
+            if len(partial) < end:
+                return
+            frames.append(bytes(memoryview(partial)[_LENGTH_BYTES:end]))
+            del partial[:end]
