@@ -14,6 +14,7 @@ import typer
 COMMANDS = (
     "codegen",
     "keygen",
+    "replay",
     "run",
 )
 

@@ -5,7 +5,6 @@ the columns up again, so it needs no schema, and the cutting can improve with no
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache, partial
 from itertools import chain, islice, pairwise, repeat, starmap
 from operator import ne
 from typing import Annotated
@@ -17,7 +16,6 @@ from meshnode.inputs.payload import MAX_LOCAL_PLAYERS, SEPARATOR
 from meshnode.replay.columns import (
     ROW_BYTES,
     Column,
-    Shrink,
     Strings,
     interleave,
     pack_column,
@@ -25,8 +23,9 @@ from meshnode.replay.columns import (
     unpack_column,
     unpack_strings,
 )
-from meshnode.replay.sections import Expander
-from meshnode.ticks.records import DrawRecord, MessagesRecord, Record, RosterRecord, TickRecord
+from meshnode.replay.orders import OrderReader, Orders, pack_orders
+from meshnode.replay.sections import Expander, Shrink
+from meshnode.ticks.records import MISSING, DrawRecord, MessagesRecord, Record, RosterRecord, TickRecord
 from meshnode.trust.terms import MAX_PLAYERS, Count, Seat
 
 # A block closes at this weight: about five minutes of four players at 60 Hz.
@@ -37,6 +36,8 @@ _RECORD_WEIGHT_BYTES = 64
 _INPUT_WEIGHT_BYTES = 16
 _MAX_RECORDS = BLOCK_WEIGHT_BYTES // _RECORD_WEIGHT_BYTES + 1
 _MAX_INPUTS = BLOCK_WEIGHT_BYTES // _INPUT_WEIGHT_BYTES + MAX_PLAYERS
+# Stands for MISSING with no payload. The columns then repeat the row before, which costs nothing.
+_LAPSED = 3
 
 Seats = Annotated[tuple[Seat, ...], Meta(max_length=MAX_PLAYERS)]
 Other = MessagesRecord | DrawRecord | RosterRecord
@@ -57,8 +58,8 @@ class Block(Struct, array_like=True):
     # Apart, because a game that speaks only when its input changes makes each of the two constant.
     statuses_if_same: bytes
     statuses_if_changed: bytes
-    orders: Strings
-    span_keys: Column
+    orders: Orders
+    span_keys: Strings
     others: bytes  # every record that is not a tick, each with the number of ticks since the last
 
 
@@ -108,6 +109,9 @@ def _pack_block(records: Sequence[Record], shrink: Shrink, has_schema: bool) -> 
         lineups.append(Lineup(len(ticks), tuple(sorted(ticks[0].order)), ticks[0].joined, ticks[0].left))
         payloads += chain(*zip(*(tick.payloads for tick in ticks), strict=True))
         statuses += chain(*zip(*(tick.statuses for tick in ticks), strict=True))
+    for row, status in enumerate(statuses):
+        if status == MISSING and row and not payloads[row]:
+            statuses[row], payloads[row] = _LAPSED, payloads[row - 1]
     by_change = bytearray(), bytearray()
     for changed, status in zip(_changes(payloads), statuses, strict=True):
         by_change[changed].append(status)
@@ -116,8 +120,8 @@ def _pack_block(records: Sequence[Record], shrink: Shrink, has_schema: bool) -> 
         [pack_column(rows, shrink) for rows in (_by_control(payloads) if has_schema else [payloads])],
         shrink(bytes(by_change[False])),
         shrink(bytes(by_change[True])),
-        pack_strings([_lehmer_code(tick.order) for tick in chain(*groups)], shrink),
-        pack_column((tick.span_key for tick in chain(*groups)), shrink),
+        pack_orders(([tick.order for tick in ticks] for ticks in groups), shrink),
+        pack_strings([tick.span_key for tick in chain(*groups)], shrink, max_planes=0),
         shrink(msgspec.msgpack.encode(others)),
     )
     return msgspec.msgpack.encode(block)
@@ -145,26 +149,24 @@ def _unpack_ticks(block: Block, expander: Expander) -> list[TickRecord]:
     payloads = list(map(b"".join, zip(*columns, strict=True)))
     if_same, if_changed = expander.expand(block.statuses_if_same), expander.expand(block.statuses_if_changed)
     statuses = bytes(interleave(_changes(payloads), if_same, if_changed))
-    codes = unpack_strings(block.orders, count, expander)
-    span_keys = unpack_column(block.span_keys, count, expander)
-    if len(statuses) != rows or len(codes) != count:
+    orders = OrderReader(block.orders, expander)
+    span_keys = unpack_strings(block.span_keys, count, expander)
+    if len(statuses) != rows or len(span_keys) != count:
         raise ValueError("its columns differ in length")
+    if _LAPSED in statuses:
+        payloads = [
+            b"" if status == _LAPSED else each for status, each in zip(statuses, payloads, strict=True)
+        ]
+        statuses = statuses.replace(bytes([_LAPSED]), bytes([MISSING]))
 
     ticks: list[TickRecord] = []
     row = 0
     for lineup in block.lineups:
-        first, end = len(ticks), row + lineup.ticks * len(lineup.players)
-        its_statuses, its_payloads = statuses[row:end], payloads[row:end]
+        first, step, end = len(ticks), lineup.ticks, row + lineup.ticks * len(lineup.players)
+        its_statuses, its_payloads = statuses[row:end], tuple(payloads[row:end])
         ticks += [
-            TickRecord(
-                its_statuses[at :: lineup.ticks], tuple(its_payloads[at :: lineup.ticks]), order, (), (), key
-            )
-            for at, order, key in zip(
-                range(lineup.ticks),
-                map(partial(_order, lineup.players), codes[first : first + lineup.ticks]),
-                span_keys,
-                strict=False,
-            )
+            TickRecord(its_statuses[at::step], its_payloads[at::step], order, (), (), span_keys[first + at])
+            for at, order in zip(range(step), orders.read(lineup.players, step), strict=True)
         ]
         ticks[first].joined, ticks[first].left = lineup.joined, lineup.left
         row = end
@@ -197,19 +199,3 @@ def _cells(payload: bytes) -> dict[int, bytes]:
         cells[column] = cells.get(column, b"") + entry
         at += len(entry)
     return cells
-
-
-@lru_cache(maxsize=1024)
-def _lehmer_code(order: tuple[int, ...]) -> bytes:
-    """Each player's rank among those not yet named: fewer choices at each step, and none at the last."""
-    waiting, code = sorted(order), bytearray()
-    for seat in order[:-1]:
-        code.append(waiting.index(seat))
-        waiting.remove(seat)
-    return bytes(code)
-
-
-@lru_cache(maxsize=1024)
-def _order(players: tuple[int, ...], code: bytes) -> tuple[int, ...]:
-    waiting = list(players)
-    return (*map(waiting.pop, code), *waiting)

@@ -7,7 +7,7 @@ value: the column is a cycle, so the values changed from are the values changed 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain, groupby, pairwise, repeat
 from operator import itemgetter, mul
 from os.path import commonprefix
@@ -16,7 +16,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from meshnode.replay.sections import Expander
+from meshnode.replay.sections import Expander, Shrink
 from meshnode.trust.terms import Count
 
 MAX_PLANES = 64
@@ -24,7 +24,6 @@ MIN_PLANE_BYTES = 32  # below this, a section costs more than it saves
 # Charged for each row on top of its bytes, so that the size limits bound memory and time too.
 ROW_BYTES = 8
 
-Shrink = Callable[[bytes], bytes]
 T = TypeVar("T")
 
 _decode_counts = msgspec.msgpack.Decoder(list[Count]).decode
@@ -52,12 +51,12 @@ def interleave(choices: Iterable[bool], if_false: Iterable[T], if_true: Iterable
     return map(next, map((iter(if_false), iter(if_true)).__getitem__, choices))
 
 
-def pack_strings(strings: Sequence[bytes], shrink: Shrink) -> Strings:
+def pack_strings(strings: Sequence[bytes], shrink: Shrink, max_planes: int = MAX_PLANES) -> Strings:
     commonest = Counter(filter(None, map(len, strings))).most_common(1)
     width, count = commonest[0] if commonest else (0, 0)
     prefix, planes, zero_is_empty, odd = b"", [], False, strings
-    if count >= MIN_PLANE_BYTES and width <= MAX_PLANES:
-        prefix = commonprefix([each for each in strings if len(each) == width])
+    if count >= MIN_PLANE_BYTES and width <= max_planes:
+        prefix = commonprefix([each for each in strings if len(each) == width])  # noqa: RUF071
         zero = prefix.ljust(width, b"\0")
         if zero_is_empty := zero not in strings:
             strings = [each or zero for each in strings]

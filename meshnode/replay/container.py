@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterator
 from enum import IntEnum
 from hashlib import sha256
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, Any, BinaryIO, Literal
 from zlib import crc32
 
 import msgspec
@@ -42,7 +42,7 @@ class Kind(IntEnum):
 
 class Header(Struct, frozen=True, array_like=True):
     charter: Charter
-    mode: Label
+    mode: Literal["mesh", "relay"]
     packed: bool = False  # then it was written in one go, and no crash explains a missing end
 
     @property

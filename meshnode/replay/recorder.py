@@ -29,7 +29,7 @@ from meshnode.ticks.records import Record
 from meshnode.ticks.stream import Draw, Messages, RosterChange, Tick
 from meshnode.trust.checkpoint import Checkpoint
 from meshnode.trust.identity import Identity
-from meshnode.trust.terms import MAX_PLAYERS
+from meshnode.trust.terms import MAX_PLAYERS, Count
 
 MAX_BACKLOG_BYTES = 256 << 20
 
@@ -42,9 +42,9 @@ class Recorder:
     def __init__(self, path: str | PathLike[str], identity: Identity) -> None:
         self.path = Path(path).absolute()
         self.names: dict[bytes, str] = {}  # by identity key
-        self.claim_tick: int | None = None  # when the game had the claimed score, if not at the very end
         self._identity = identity
         self._claim = b""
+        self._claim_tick: int | None = None
         try:
             self._file: BinaryIO = self.path.open("xb")
         except FileExistsError:
@@ -69,6 +69,15 @@ class Recorder:
     @claim.setter
     def claim(self, score: Any) -> None:
         self._claim = encode_claim(score)
+
+    @property
+    def claim_tick(self) -> int | None:
+        """The tick after which the game had that score. None is the last."""
+        return self._claim_tick
+
+    @claim_tick.setter
+    def claim_tick(self, tick: int | None) -> None:
+        self._claim_tick = msgspec.convert(tick, Count | None)
 
     def take(self, events: Iterable[GameEvent]) -> Problem | None:
         """Returns a problem once, if the recording has had to stop. The match can go on."""
@@ -150,10 +159,14 @@ class Recorder:
     def _end(self) -> End | None:
         if self._ended is None:
             return None
-        names = {key: name[:MAX_LABEL_CHARS] for key, name in self.names.items() if name}
+        names = {key: _label(name) for key, name in self.names.items() if name}
         names = dict(list(names.items())[-MAX_PLAYERS:])
-        reason = self._ended.reason[:MAX_LABEL_CHARS]
-        return End(self._identity.public, reason, self._ended.last_tick, names, self._claim, self.claim_tick)
+        reason = _label(self._ended.reason)
+        return End(self._identity.public, reason, self._ended.last_tick, names, self._claim, self._claim_tick)
+
+
+def _label(text: str) -> str:
+    return text[:MAX_LABEL_CHARS].encode(errors="replace").decode()
 
 
 def _cause(error: Exception) -> str:

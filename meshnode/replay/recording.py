@@ -80,10 +80,10 @@ class Recording:
             raise ReplayError(str(error)) from None
         self.size_bytes = file.seek(0, 2)
         self.end = self._read_end(first)
-        self._forget_walk()
+        self.rewind()
 
-    def _forget_walk(self) -> None:
-        """What a walk finds. It is to be believed once the walk has ended."""
+    def rewind(self) -> None:
+        """Forget what a walk has found. It is to be believed only once the walk has ended."""
         self.stream = Stream.start(self.genesis)
         self.last_tick: Tick | None = None
         self.last_checkpoint: Checkpoint | None = None
@@ -112,7 +112,7 @@ class Recording:
 
     def walk(self) -> Iterator[Final | Checkpoint]:
         """The events, with each checkpoint after those that it covers."""
-        self._forget_walk()
+        self.rewind()
         history, stream, records = RosterHistory(self.genesis), self.stream, self._records()
         point = stream.point
         for checkpoint in self._checkpoints():

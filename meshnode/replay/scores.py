@@ -1,12 +1,17 @@
 """Scores are JSON values, as a game's `score` returns them or a player claims them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from meshnode.replay import ReplayError
 
 MAX_SCORE_BYTES = 4096
+
+
+class Claim(NamedTuple):
+    score: Any
+    tick: int | None = None  # after which the game had that score; None is the last
 
 
 def encode_claim(score: Any) -> bytes:

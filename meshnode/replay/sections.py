@@ -3,6 +3,7 @@
 import bz2
 import lzma
 import zlib
+from collections.abc import Callable
 
 from meshnode.replay import ReplayError
 
@@ -17,6 +18,8 @@ _LZMA_CHAINS = {
     LZMA: [{"id": lzma.FILTER_LZMA2, "dict_size": MAX_THOROUGH_BYTES, "lc": 0, "pb": 0}],
 }
 _LZMA_CHAINS[LZMA_DELTA] = [{"id": lzma.FILTER_DELTA}, *_LZMA_CHAINS[LZMA]]
+
+Shrink = Callable[[bytes], bytes]
 
 
 def deflate(data: bytes, level: int = 9, strategy: int = 0, known: bytes = b"") -> bytes:

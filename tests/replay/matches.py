@@ -22,6 +22,7 @@ class Script:
         self.history = RosterHistory(self.genesis)
         self.events = [Started(Charter(self.genesis, signatures), 0, terms.seats, "mesh", 0)]
         self.finals = []
+        self.shuffle = ()
 
     def append(self, record):
         self.finals.append(self.stream.append(record))
@@ -31,11 +32,15 @@ class Script:
         """`payloads` is by seat."""
         point, seats = self.stream.point, [member.seat for member in self.history.roster]
         has_key = carries_span_key(point.ticks, self.stream.tick_rate)
+        place = point.ticks % (2 * len(seats))
+        if not place or sorted(self.shuffle) != seats:
+            self.shuffle = tuple(self.random.sample(seats, len(seats)))
+        rotation = self.shuffle[place // 2 :] + self.shuffle[: place // 2]
         self.append(
             TickRecord(
                 statuses or bytes(len(seats)),
                 tuple(payloads[seat] if payloads else b"" for seat in seats),
-                tuple(self.random.sample(seats, len(seats))),
+                rotation[::-1] if place % 2 else rotation,
                 tuple(seat for seat in seats if seat not in point.players),
                 tuple(seat for seat in point.players if seat not in seats),
                 self.random.randbytes(SPAN_KEY_BYTES) if has_key else b"",

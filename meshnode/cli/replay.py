@@ -1,0 +1,170 @@
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+
+import typer
+from typer import Argument, Option
+
+from meshnode.cli import refusing_bad_input
+
+if TYPE_CHECKING:
+    from meshnode.replay.scores import Claim
+    from meshnode.replay.verdict import Verdict
+
+app = typer.Typer(name="replay", help="Verify, inspect, watch and share recordings.", no_args_is_help=True)
+
+_GAME_OPTION = Option("--game", metavar="GAME.py", help="The game's file, or a sample's name.")
+File = Annotated[Path, Argument(help="A recording, as --record writes it.")]
+GameSource = Annotated[str, _GAME_OPTION]
+OptionalGameSource = Annotated[str | None, _GAME_OPTION]
+Score = Annotated[
+    str | None, Option(metavar="JSON", help="A claimed score, in place of the one in the file.")
+]
+ScoreTick = Annotated[int | None, Option("--tick", min=0, help="The tick of that score, if not the last.")]
+Listen = Annotated[str, Option(metavar="HOST:PORT", help="Where to listen. Port 0 is any free port.")]
+
+
+def _print_json(value: Any) -> None:
+    import msgspec
+
+    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+
+
+def _fail(reason: object) -> NoReturn:
+    """For a file that is not valid. A file that cannot be opened, or a bad argument, exits with 2."""
+    print(f"meshnode: {reason}", file=sys.stderr)
+    raise typer.Exit(1)
+
+
+def _claim(score: str | None, tick: int | None) -> "Claim | None":
+    from meshnode.replay.scores import Claim, decode_claim
+
+    if score is None and tick is not None:
+        raise ValueError("--tick needs --score")
+    return None if score is None else Claim(decode_claim(score), tick)
+
+
+def _load(game: str) -> Any:
+    from meshnode.game import Game
+
+    with redirect_stdout(sys.stderr):
+        return Game.load(game)
+
+
+def _verify(file: Path, game: str | None, claim: "Claim | None") -> "Verdict":
+    from meshnode.replay.verdict import verify
+
+    if claim is not None and game is None:
+        raise ValueError("--score needs --game, which works out the true score")
+    with redirect_stdout(sys.stderr):  # a game may print
+        return verify(file, None if game is None else _load(game), claim)
+
+
+@app.command()
+def verify(file: File, game: OptionalGameSource = None, score: Score = None, tick: ScoreTick = None) -> None:
+    """Check every signature, run the game if given, and compare a claimed score. Exit 1 if not valid."""
+    with refusing_bad_input():
+        verdict = _verify(file, game, _claim(score, tick))
+    _print_json(verdict)
+    raise typer.Exit(0 if verdict.valid else 1)
+
+
+@app.command()
+def info(file: File) -> None:
+    """Print what a recording holds: settings, players, roster changes and counts."""
+    from meshnode.replay import ReplayError
+    from meshnode.replay.info import describe
+    from meshnode.replay.recording import Recording
+
+    with refusing_bad_input(), file.open("rb") as opened:
+        try:
+            _print_json(describe(Recording(opened)))
+        except ReplayError as error:
+            _fail(f"{file}: {error}")
+
+
+@app.command()
+def export(
+    file: File,
+    raw_inputs: Annotated[bool, Option("--raw-inputs", help="Give payloads, not decoded controls.")] = False,
+) -> None:
+    """Print a recording as JSON Lines: the events that the sidecar gave the game."""
+    from meshnode.replay import ReplayError
+    from meshnode.replay.playback import as_spectated
+    from meshnode.replay.recording import Recording
+    from meshnode.sidecar.events import Renderer, encode_json
+
+    with refusing_bad_input():
+        opened = file.open("rb")
+    with opened:
+        try:
+            for line in Renderer(raw_inputs=raw_inputs).objects(as_spectated(Recording(opened))):
+                sys.stdout.buffer.write(encode_json(line) + b"\n")
+        except ReplayError as error:
+            _fail(f"{file}: {error}")
+
+
+@app.command()
+def upload(
+    file: File,
+    url: Annotated[str, Argument(help="The address of a score service.")],
+    score: Score = None,
+    tick: ScoreTick = None,
+) -> None:
+    """Send a recording to a score service, and print the link to its page. Exit 1 if it is not taken."""
+    import asyncio
+
+    from meshnode.replay import ReplayError
+    from meshnode.replay.upload import check_url, upload
+
+    with refusing_bad_input():
+        check_url(url)
+        claim = _claim(score, tick)
+        try:
+            print(asyncio.run(upload(url, file, claim)))
+        except ReplayError as error:
+            _fail(error)
+
+
+@app.command()
+def serve(
+    game: GameSource,
+    listen: Listen = "127.0.0.1:8400",
+    database: Annotated[Path, Option(metavar="FILE", help="The SQLite file.")] = Path("scores.db"),
+    max_upload_mib: Annotated[int, Option(min=1, max=512, help="Limit on one upload.")] = 16,
+    max_unpacked_mib: Annotated[int, Option(min=1, help="Limit on what it unpacks to.")] = 256,
+    max_seconds: Annotated[float, Option(min=0.1, max=86_400, help="Limit on the time to run it.")] = 60,
+) -> None:
+    """Run a score service for one game. Its first line of output is {"url": "..."}."""
+    from meshnode.net.address import parse_address
+    from meshnode.replay.hosting import serve_scores
+    from meshnode.replay.workers import Limits, Workers
+
+    with refusing_bad_input():
+        limits = Limits(max_upload_mib << 20, max_unpacked_mib << 20, max_seconds)
+        serve_scores(_load(game), Workers(game, limits), parse_address(listen), database)
+
+
+@app.command()
+def view(
+    file: File,
+    game: GameSource,
+    score: Score = None,
+    tick: ScoreTick = None,
+    listen: Listen = "127.0.0.1:0",
+    browser: Annotated[bool, Option(help="Open the page in your browser.")] = True,
+) -> None:
+    """Watch a recording in a browser, until interrupted. Its first line of output is {"url": "..."}."""
+    from msgspec import UNSET
+
+    from meshnode.net.address import parse_address
+    from meshnode.replay.hosting import serve_one
+    from meshnode.replay.workers import OWN_FILE_LIMITS, Workers
+
+    with refusing_bad_input():
+        address, verdict = parse_address(listen), _verify(file, game, _claim(score, tick))
+        if verdict.score is UNSET:  # a wrong claim is worth watching, but a broken file cannot be
+            _fail(f"{file}: {verdict.reason}")
+        workers = Workers(game, OWN_FILE_LIMITS)
+        serve_one(_load(game), workers, address, file.read_bytes(), verdict, open_browser=browser)
