@@ -16,6 +16,7 @@ COMMANDS = (
     "keygen",
     "replay",
     "run",
+    "synctest",
 )
 
 

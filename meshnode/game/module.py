@@ -84,14 +84,14 @@ class Game:
     def classes(self) -> dict[str, type]:
         """What a snapshot may hold: classes that the module names, defined beside it or by this package."""
         names = vars(self.module).values()
-        inner = [each for module in names if self._is_own(module) for each in vars(module).values()]
+        inner = [each for module in names if self.is_own(module) for each in vars(module).values()]
         return {
             each.__qualname__: each
             for each in (*inner, *names)
-            if isinstance(each, type) and self._is_own(sys.modules.get(each.__module__))
+            if isinstance(each, type) and self.is_own(sys.modules.get(each.__module__))
         }
 
-    def _is_own(self, module: object) -> bool:
+    def is_own(self, module: object) -> bool:
         if not isinstance(module, ModuleType):
             return False
         if module is self.module or module.__name__ in ("meshnode.game.sources", "meshnode.game.hidden"):

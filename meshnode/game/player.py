@@ -6,8 +6,10 @@ from itertools import combinations
 from typing import Any
 
 from meshnode.game.module import Game
+from meshnode.game.planner import Tuning
 from meshnode.game.reader import drawn_of, encode_input, messages_of
 from meshnode.game.runner import Runner
+from meshnode.game.session import Session
 from meshnode.game.state import checksum
 from meshnode.game.tick import Drawn, Message
 from meshnode.game.verbs import Verbs
@@ -15,6 +17,8 @@ from meshnode.inputs import schema_for
 from meshnode.ticks import stream
 from meshnode.ticks.notices import Clock, Desync, Ended, GameEvent, Provisional, Seed, Snapshot, Started
 from meshnode.trust.terms import Terms
+
+MAX_OPENING_EVENTS = 10_000
 
 
 class Player:
@@ -36,6 +40,9 @@ class Player:
         self.notices: list[GameEvent] = []  # all but those that come with every tick
         self.checksums: dict[int, str] = {}  # of the state after each tick
         self.observers: list[Callable[[GameEvent], object]] = []
+        self.session: Session | None = None  # after `predict`, once started
+        self._tuning: Tuning | None = None
+        self._opening: list[GameEvent] | None = [] if self.runner else None  # for a late `predict`
         self._wake = wake or (lambda: None)
         self._unsent: deque[bytes] = deque()
 
@@ -61,7 +68,27 @@ class Player:
         local: int = 0,
     ) -> None:
         schema = schema_for(self.terms.settings.schema)
-        self._do(self.engine.input, encode_input(schema, controls, commands, payload, local), tick)
+        encoded = encode_input(schema, controls, commands, payload, local)
+        self._do(self.engine.input, encoded, tick)
+        if self.session and tick is None:
+            self.session.planner.give(encoded)
+
+    def predict(self, **tuning: Any) -> None:
+        """Also run the game with rollback, as `meshnode.play` does. Call `advance` for each frame."""
+        self._running()
+        if self._opening is None:
+            raise ValueError("call predict once, before the match starts or in its first seconds")
+        self._tuning, opening, self._opening = Tuning(**tuning), self._opening, None
+        for event in opening:
+            self._predict_from(event)
+
+    def advance(self) -> Any:
+        """The predicted state, or None before the start."""
+        if self._tuning is None:
+            raise ValueError("call predict first")
+        state = self.session.advance() if self.session else None
+        self._wake()
+        return state
 
     def send(self, *messages: bytes) -> None:
         """What the node has no room for waits here, in order."""
@@ -102,12 +129,23 @@ class Player:
             self._keep(event)
             if self.runner and self.runner.feed(event):
                 self.checksums[self.runner.tick] = checksum(self.runner.state)
+            self._predict_from(event)
             for observer in self.observers:
                 observer(event)
         if self._unsent and not self.ended and (taken := self.engine.send(list(self._unsent))):
             for _ in range(taken):
                 self._unsent.popleft()
             self._wake()
+
+    def _predict_from(self, event: GameEvent) -> None:
+        if self.session:
+            self.session.take(event)
+        elif self._tuning and isinstance(event, Started):
+            self.session = Session(self.engine, event, self._running().game, self._tuning)
+        elif self._opening is not None:
+            self._opening.append(event)
+            if len(self._opening) > MAX_OPENING_EVENTS:
+                self._opening = None
 
     def _keep(self, event: GameEvent) -> None:
         match event:

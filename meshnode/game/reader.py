@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from meshnode.game.tick import Command, Drawn, Facts, Input, Local, Message, Values
-from meshnode.inputs import Schema, schema_for
+from meshnode.inputs import Schema, check_opaque, schema_for
 from meshnode.ticks import stream
 from meshnode.ticks.records import MISSING
 from meshnode.trust.terms import Terms
@@ -37,8 +37,8 @@ def encode_input(
         raise ValueError("give either a payload, or controls and commands")
     if schema is None:
         if controls or commands or local:
-            raise ValueError("controls, commands and local players need a schema: give the game a SCHEMA")
-        return payload or b""
+            raise ValueError("controls, commands and local players need a schema, and this match has none")
+        return check_opaque(payload or b"")
     return schema.encode(controls, commands, local) if payload is None else schema.check(payload)
 
 

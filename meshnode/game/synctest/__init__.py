@@ -1,0 +1,1 @@
+"""Whether a game is deterministic, and if not, at which tick and why."""
