@@ -72,7 +72,8 @@ def read_session(path: Path, *, build: str = "") -> SessionFile:
         table = tomllib.loads(read_text(path))
         return _session(path, table | {"build": build} if build else table)
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path}: {error}") from None
+        cause = str(error).replace("Cannot overwrite a value", "duplicate setting")
+        raise ValueError(f"{path}: {cause}") from None
 
 
 def make_settings(given: dict[str, Any]) -> Settings:
@@ -171,6 +172,8 @@ _EXPECTED = {
     "input_delay": '"auto" or a number of ticks from 0 to 120',
     "late": '"lapse" or "wait"',
     "mode": '"auto", "mesh" or "relay"',
+    "players": "one [[players]] section for each player",
+    "spectators": "one [[spectators]] section for each spectator",
 }
 
 
@@ -180,7 +183,7 @@ def _convert(table: dict[str, Any], kind: type[T], place: str) -> T:
         return msgspec.convert(trimmed, kind)
     except msgspec.ValidationError as error:
         cause, _, path = str(error).partition(" - at `$.")
-        name = path.rstrip("`")
+        name = path.rstrip("`").partition("[")[0]
         if name in _EXPECTED:
-            cause = f"expected {_EXPECTED[name]}, got {table[name]!r:.80}"
+            cause = f"expected {_EXPECTED[name]}, got {table[name]!r:.30}"
         raise ValueError(place + (f"{name}: " if name else "") + cause[0].lower() + cause[1:]) from None

@@ -76,7 +76,7 @@ def open_file(
 
 def _listening_address(file: SessionFile, key: bytes) -> tuple[str, int]:
     """Loopback if everyone is there. Otherwise every interface, since the address may be a router's."""
-    own_host, port = file.addresses.get(key, file.addresses[file.terms.seats[0]][:1] + (0,))
+    own_host, port = file.addresses.get(key, (file.addresses[file.terms.seats[0]][0], 0))
     try:
         own, *others = (
             ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)

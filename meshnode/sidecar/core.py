@@ -37,8 +37,8 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 class Sidecar:
     channel: Channel
 
-    def __init__(self, *, raw_inputs: bool = False) -> None:
-        self.renderer = Renderer(raw_inputs=raw_inputs)
+    def __init__(self, renderer: Renderer) -> None:
+        self.renderer = renderer
         # Further ops. A handler gets the line's other fields, and raises ValueError to refuse.
         self.ops: dict[str, Callable[[dict[str, Any]], None]] = {}
         self.observers: list[Callable[[list[GameEvent]], None]] = []

@@ -26,7 +26,11 @@ class SidecarOptions:
     record: Annotated[Path | None, Option(metavar="FILE", help="Record the match as a replay.")] = None
     upload: Annotated[str | None, Option(metavar="URL", help="Send the replay to a score service.")] = None
     listen: Annotated[bool, Option("--listen", help="Serve the game on loopback TCP and WebSocket.")] = False
+    attach_wait: Annotated[
+        float, Option(min=0, metavar="SECONDS", help="With --listen: leave after this long with no game.")
+    ] = 15
     raw_inputs: Annotated[bool, Option("--raw-inputs", help="Give inputs as payloads, not decoded.")] = False
+    native: Annotated[bool, Option("--native", hidden=True)] = False  # for a parent from this package
     quic: Quic = None
     lag: Lag = 0
     jitter: Jitter = 0

@@ -14,6 +14,8 @@ from meshnode.session.driver import Driver, run_loop
 from meshnode.session.files import SessionFile
 from meshnode.session.opening import BarrierReport, Opening
 from meshnode.sidecar.core import Sidecar
+from meshnode.sidecar.events import Renderer
+from meshnode.sidecar.native import NativeRenderer
 from meshnode.sidecar.ops import Kick, NoFields, Say, Score
 from meshnode.sidecar.options import SidecarOptions
 from meshnode.sidecar.stdio import PATIENCE_S, Stdio
@@ -43,7 +45,9 @@ class _Process:
     def __init__(self, options: SidecarOptions, file: SessionFile | None) -> None:
         self._options = options
         self._identity = options.identity()
-        self._sidecar = Sidecar(raw_inputs=options.raw_inputs)
+        self._sidecar = Sidecar(
+            (NativeRenderer if options.native else Renderer)(raw_inputs=options.raw_inputs)
+        )
         self._signalled = asyncio.Event()
         self._has_started = False
         self._names = {**(file.names if file else {})}
@@ -92,7 +96,7 @@ class _Process:
         if self._options.listen:
             from meshnode.sidecar.listen import open_channel
 
-            sidecar.channel = await open_channel(sidecar)
+            sidecar.channel = await open_channel(sidecar, self._options.attach_wait)
         else:
             sidecar.channel = Stdio(sidecar)
 

@@ -26,6 +26,7 @@ class SidecarProcess(asyncio.SubprocessProtocol):
     """`meshnode ARGUMENTS`. Every event goes to `on_event`, which by default keeps it in `events`."""
 
     def __init__(self, *arguments: object) -> None:
+        self.command: Sequence[str] = COMMAND
         self.arguments = [str(each) for each in arguments]
         self.events: list[Event] = []
         self.on_event: Callable[[Event], None] = self.events.append
@@ -40,7 +41,7 @@ class SidecarProcess(asyncio.SubprocessProtocol):
         self.events.clear()
         self.exit_status, self._partial = None, b""
         self._process, _ = await asyncio.get_running_loop().subprocess_exec(
-            lambda: self, *COMMAND, *self.arguments, stdin=PIPE, stdout=PIPE, stderr=PIPE
+            lambda: self, *self.command, *self.arguments, stdin=PIPE, stdout=PIPE, stderr=PIPE
         )
         return self
 

@@ -1,0 +1,94 @@
+"""Send to final and input to final, timed by a game on the far side of real sidecars' pipes."""
+
+import asyncio
+import base64
+from time import perf_counter_ns
+
+from meshnode.testing import sidecars
+from meshnode.testing.latency import Latencies
+
+MESSAGE_BYTES = 128
+MESSAGES_PER_SECOND = 60
+WARM_UP_S = 1.0
+SCHEMA = '{"controls":[{"name":"buttons","type":"uint8"},{"name":"aim","type":"vec2"}]}'
+
+
+async def message_latency(players, seconds, *, together=False, **session):
+    """Each node sends 60 messages a second, spread evenly or all at once. Every delivery is timed."""
+    latencies, sent_ns, orders = Latencies(), {}, [[] for _ in range(players)]
+    async with sidecars(players, **session) as nodes:
+        await asyncio.gather(*(node.first("started") for node in nodes))
+        began_ns = perf_counter_ns()
+
+        def take(order, event):
+            if event["event"] == "message":
+                order.append(event["data"])
+                if (at_ns := sent_ns[event["data"]]) - began_ns > WARM_UP_S * 1e9:
+                    latencies.add(perf_counter_ns() - at_ns)
+
+        for node, order in zip(nodes, orders, strict=True):
+            node.on_event = lambda event, order=order: take(order, event)
+        for number in range(round((seconds + WARM_UP_S) * MESSAGES_PER_SECOND) * players):
+            periods = number // players if together else number / players
+            wait_s = periods / MESSAGES_PER_SECOND - (perf_counter_ns() - began_ns) / 1e9
+            if wait_s > 0.0005:
+                await asyncio.sleep(wait_s)
+            data = base64.b64encode(number.to_bytes(MESSAGE_BYTES)).decode()
+            sent_ns[data] = perf_counter_ns()
+            nodes[number % players].send("send", data=data)
+        for node, order in zip(nodes, orders, strict=True):
+            await node.until(lambda order=order: len(order) == len(sent_ns), "every message")
+    assert all(order == orders[0] for order in orders), "the nodes ordered the messages differently"
+    return latencies
+
+
+class Players:
+    """Gives every node a changing input on every tick, and times each tick from when its input went out."""
+
+    def __init__(self, nodes):
+        self.latencies = Latencies()
+        self.inputs = self.missing = 0
+        self.newest = [-1] * len(nodes)
+        self._hashes = {}
+        self.agreed = True
+        for seat, node in enumerate(nodes):
+            node.on_event = lambda event, seat=seat, node=node, due_ns={}: self._take(
+                seat, node, due_ns, event
+            )
+
+    def _take(self, seat, node, due_ns, event):
+        if event["event"] == "clock":
+            tick = event["next_tick"]
+            due_ns[tick] = perf_counter_ns() + 1000 * event["due_in_us"]
+            node.send("input", controls={"buttons": tick // 7 % 256, "aim": [tick / 8, seat]})
+        elif event["event"] == "tick":
+            self.newest[seat] = tick = event["tick"]
+            self.agreed &= self._hashes.setdefault(tick, event["hash"]) == event["hash"]
+            self._hashes.pop(min(self.newest), None)
+            if tick in due_ns:
+                self.latencies.add(perf_counter_ns() - due_ns.pop(tick))
+            self.inputs += len(event["inputs"])
+            self.missing += sum(each["status"] == "missing" for each in event["inputs"])
+
+    async def play(self, seconds):
+        """Count afresh for this long. Returns the ticks per second at the slowest node."""
+        self.latencies, self.inputs, self.missing = Latencies(), 0, 0
+        first = min(self.newest)
+        await asyncio.sleep(seconds)
+        assert self.agreed, "the nodes' ticks differ"
+        return (min(self.newest) - first) / seconds
+
+
+async def warmed_up(nodes):
+    await asyncio.gather(*(node.first("started") for node in nodes))
+    playing = Players(nodes)
+    await playing.play(WARM_UP_S)
+    return playing
+
+
+async def tick_latency(players, seconds, **session):
+    """The latencies, the ticks per second, and the share of inputs on time."""
+    async with sidecars(players, schema=SCHEMA, **session) as nodes:
+        playing = await warmed_up(nodes)
+        rate = await playing.play(seconds)
+        return playing.latencies, rate, 1 - playing.missing / max(1, playing.inputs)
