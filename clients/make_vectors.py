@@ -1,4 +1,4 @@
-"""Prints vectors.json from the Python implementation: `python clients/make_vectors.py > clients/vectors.json`.
+"""Makes the test vectors: `python clients/make_vectors.py > clients/vectors.json`.
 
 The bytes are a contract with games in the field. Add cases; do not change the ones that are there.
 """

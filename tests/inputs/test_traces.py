@@ -21,7 +21,7 @@ def test_the_strategy_trace_has_bursts_and_survives_a_file_and_the_codec(tmp_pat
 def test_a_recording_is_read():
     schema = Schema.load(RECORDINGS / "doom_deathmatch_4p.schema.json")
     trace = read_trace(RECORDINGS / "doom_deathmatch_4p.jsonl", schema)
-    assert (trace.players, trace.ticks // 35) == (4, 149)
+    assert (trace.players, round(trace.ticks / 35)) == (4, 149)
 
 
 @pytest.mark.parametrize(

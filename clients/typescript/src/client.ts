@@ -1,0 +1,57 @@
+import type { Event, Op } from "./protocol.js";
+
+/** A game's end of a match. The last event is always `ended`, also when the connection is lost. */
+export abstract class Client {
+  #events: Event[] = [];
+  #hasEnded = false;
+  #wake = () => {};
+
+  abstract send(op: Op): void;
+
+  /** Leave the match. Events go on until `ended`. */
+  leave(): void {
+    this.send({ op: "leave" });
+  }
+
+  /** Every event that has come since the last call. Never waits. */
+  poll(): Event[] {
+    const events = this.#events;
+    this.#events = [];
+    this.onPolled();
+    return events;
+  }
+
+  /** Events as they come, for one reader at a time. A loop that is left early may be entered again. */
+  async *[Symbol.asyncIterator](): AsyncGenerator<Event, void> {
+    while (this.#events.length || !this.#hasEnded) {
+      const event = this.#events.shift();
+      if (event) {
+        yield event;
+      } else {
+        this.onPolled();
+        await new Promise<void>((resolve) => (this.#wake = resolve));
+      }
+    }
+  }
+
+  protected get unread(): number {
+    return this.#events.length;
+  }
+
+  protected get hasEnded(): boolean {
+    return this.#hasEnded;
+  }
+
+  protected onPolled(): void {}
+
+  protected emit(event: Event): void {
+    if (this.#hasEnded) return;
+    this.#hasEnded = event.event === "ended";
+    this.#events.push(event);
+    this.#wake();
+  }
+
+  protected lose(reason: string): void {
+    this.emit({ event: "ended", reason, last_tick: null });
+  }
+}

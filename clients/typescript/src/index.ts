@@ -1,0 +1,5 @@
+export { attach } from "./attach.js";
+export { Client } from "./client.js";
+export * from "./protocol.js";
+export { Random } from "./random.js";
+export { type Game, Rollback } from "./rollback.js";
