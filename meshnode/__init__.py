@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from meshnode.sidecar.connect import Session, SessionEnded, connect
+    from meshnode.sidecar.play import Client, play
 
-__all__ = ["Session", "SessionEnded", "connect"]
+__all__ = ["Client", "Session", "SessionEnded", "connect", "play"]
 
 _HOMES = {
     "connect": "sidecar.connect",
     "Session": "sidecar.connect",
     "SessionEnded": "sidecar.connect",
+    "play": "sidecar.play",
+    "Client": "sidecar.play",
 }
 _PACKAGES = ("game", "games", "inputs", "replay", "sim", "testing")
 

@@ -30,7 +30,7 @@ class SidecarOptions:
         float, Option(min=0, metavar="SECONDS", help="With --listen: leave after this long with no game.")
     ] = 15
     raw_inputs: Annotated[bool, Option("--raw-inputs", help="Give inputs as payloads, not decoded.")] = False
-    native: Annotated[bool, Option("--native", hidden=True)] = False  # for a parent from this package
+    native_events: Annotated[bool, Option("--native-events", hidden=True)] = False  # for a Python parent
     quic: Quic = None
     lag: Lag = 0
     jitter: Jitter = 0

@@ -13,6 +13,7 @@ import msgspec
 from meshnode.session.driver import Driver, run_loop
 from meshnode.session.files import SessionFile
 from meshnode.session.opening import BarrierReport, Opening
+from meshnode.sidecar import rollback
 from meshnode.sidecar.core import Sidecar
 from meshnode.sidecar.events import Renderer
 from meshnode.sidecar.native import NativeRenderer
@@ -45,9 +46,8 @@ class _Process:
     def __init__(self, options: SidecarOptions, file: SessionFile | None) -> None:
         self._options = options
         self._identity = options.identity()
-        self._sidecar = Sidecar(
-            (NativeRenderer if options.native else Renderer)(raw_inputs=options.raw_inputs)
-        )
+        renderer = NativeRenderer if options.native_events else Renderer
+        self._sidecar = Sidecar(renderer(raw_inputs=options.raw_inputs))
         self._signalled = asyncio.Event()
         self._has_started = False
         self._names = {**(file.names if file else {})}
@@ -89,7 +89,7 @@ class _Process:
         self._add_op("kick", Kick, lambda op: lobby.kick(op.player))
         self._add_op("say", Say, lambda op: lobby.say(op.data))
         self._add_op("score", Score, self._claim_score)
-        sidecar.ops["rollback"] = self._switch_to_rollback
+        rollback.attach(sidecar, restartable=self._options.listen)
         for name in STOP_SIGNALS:
             if hasattr(signal, name):
                 signal.signal(getattr(signal, name), lambda *_: self._on_signal(loop))
@@ -130,12 +130,6 @@ class _Process:
 
     def _add_op(self, name: str, fields: type[Any], action: Callable[[Any], None]) -> None:
         self._sidecar.ops[name] = lambda given: action(msgspec.convert(given, fields))
-
-    def _switch_to_rollback(self, fields: dict[str, Any]) -> None:
-        from meshnode.sidecar.rollback import attach
-
-        attach(self._sidecar)
-        self._sidecar.ops["rollback"](fields)
 
     def _on_lobby_event(self, event: dict[str, Any]) -> None:
         if event["event"] == "lobby":

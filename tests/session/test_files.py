@@ -32,8 +32,9 @@ def test_the_defaults(read):
 def test_every_setting_arrives(read, tmp_path):
     (tmp_path / "my inputs.json").write_text('{ "controls": [ {"name": "jump", "type": "bool"} ] }')
     settings = read(
-        'name = "friday"\ntick_rate = 0\nschema = "my inputs.json"\nbuild = "7"\ninput_delay = 2\nlate = "wait"\n'
-        "wait_for_ready = true\ndrop_timeout_ms = 900\nstall_timeout_ms = 5000\nwindow_kib = 32\n" + TWO
+        'name = "friday"\ntick_rate = 0\nschema = "my inputs.json"\nbuild = "7"\ninput_delay = 2\n'
+        'late = "wait"\nwait_for_ready = true\n'
+        "drop_timeout_ms = 900\nstall_timeout_ms = 5000\nwindow_kib = 32\n" + TWO
     ).terms.settings
     assert all(getattr(settings, name) != getattr(Settings(), name) for name in SETTINGS)
     assert settings.schema == '{"controls":[{"name":"jump","type":"bool"}]}'

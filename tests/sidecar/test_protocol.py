@@ -142,7 +142,6 @@ BAD_LINES = [
     b'{"op":"draw","id":"\\ud800"}',
     b'{"op":"draw","id":"\xff\xfe"}',
     b'{"op":"kick","player":0}',
-    b'{"op":"advance"}',
     b"[" * 100_000,
     b"x" * (9 << 20),
 ]

@@ -103,7 +103,11 @@ class Demo:
     async def play(self, options: Sequence[object]) -> None:
         schema = self.schema.json if self.schema else ""
         async with sidecars(
-            self.players, options=["--native", *options], start=False, tick_rate=self.tick_rate, schema=schema
+            self.players,
+            options=["--native-events", *options],
+            start=False,
+            tick_rate=self.tick_rate,
+            schema=schema,
         ) as processes:
             self.seats = [Seat(index, process) for index, process in enumerate(processes)]
             for seat in self.seats:
@@ -156,8 +160,14 @@ class Demo:
             self._send_trace(seat, event.next_tick)
             if seat.runner and not self.trace:
                 given = seat.runner.game.bot(seat.runner.state, seat.index, seat.rng)
-                fields = [given.get(name) for name in ("controls", "commands", "payload")]
-                seat.process.send("input", payload=encode_input(self.schema, *fields, given.get("local", 0)))
+                payload = encode_input(
+                    self.schema,
+                    given.get("controls"),
+                    given.get("commands"),
+                    given.get("payload"),
+                    given.get("local", 0),
+                )
+                seat.process.send("input", payload=payload)
         elif isinstance(event, Tick):
             seat.tick = event.number
             seat.hashes.append(event.hash)

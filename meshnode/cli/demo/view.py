@@ -95,7 +95,5 @@ def _verdict(match: Demo) -> Text:
     if not match.agreed:
         return Text("\n The nodes' games differ. `meshnode synctest` finds out why.", "bold red")
     median_ms = match.latencies().percentile_ms(50)
-    return Text(
-        f"\n All {match.players} nodes agreed on {match.ticks} ticks, final in a median of {median_ms:.1f} ms.",
-        "bold green",
-    )
+    agreement = f"All {match.players} nodes agreed on {match.ticks} ticks"
+    return Text(f"\n {agreement}, final in a median of {median_ms:.1f} ms.", "bold green")
