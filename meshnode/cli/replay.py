@@ -168,3 +168,11 @@ def view(
             _fail(f"{file}: {verdict.reason}")
         workers = Workers(game, OWN_FILE_LIMITS)
         serve_one(_load(game), workers, address, file.read_bytes(), verdict, open_browser=browser)
+
+
+@app.command(hidden=True)
+def work() -> None:
+    """What `serve` and `view` start to run the game."""
+    from meshnode.replay.workers import work
+
+    work()

@@ -56,7 +56,7 @@ def pack_strings(strings: Sequence[bytes], shrink: Shrink, max_planes: int = MAX
     width, count = commonest[0] if commonest else (0, 0)
     prefix, planes, zero_is_empty, odd = b"", [], False, strings
     if count >= MIN_PLANE_BYTES and width <= max_planes:
-        prefix = commonprefix([each for each in strings if len(each) == width])  # noqa: RUF071
+        prefix = commonprefix([each for each in strings if len(each) == width]) or b""  # noqa: RUF071
         zero = prefix.ljust(width, b"\0")
         if zero_is_empty := zero not in strings:
             strings = [each or zero for each in strings]

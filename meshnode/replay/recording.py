@@ -88,6 +88,7 @@ class Recording:
         self.last_tick: Tick | None = None
         self.last_checkpoint: Checkpoint | None = None
         self.vouchers: Roster = ()  # who signed the last checkpoint
+        self.signed_ticks: dict[bytes, int] = {}  # by identity key: how far its newest signature goes
         self.players: dict[int, Member] = {member.seat: member for member in self.genesis.roster}
 
     def _read_end(self, last: Frame) -> End | None:
@@ -142,6 +143,7 @@ class Recording:
                 raise ReplayError(f"its first {point.ticks} ticks are not those that the players signed")
             history.follow(statement)
             self.players.update((member.seat, member) for member in history.roster)
+            self.signed_ticks.update((member.identity, point.ticks) for member in signers)
             self.last_checkpoint, self.vouchers = checkpoint, signers
             yield checkpoint
         if self.header.packed and next(records, None) is not None:
@@ -153,7 +155,7 @@ class Recording:
 
     def _checkpoints(self) -> Iterator[Checkpoint]:
         """Those that stand: a player who was left out may have been told that some ticks do not."""
-        last_tick, known = self.end and self.end.last_tick, self.header.quotable
+        last_tick, known = self.end.last_tick if self.end else None, self.header.quotable
         for frame in read_frames(self._file):
             if frame.kind == Kind.CHECKPOINT:
                 checkpoint = _decode(frame, Checkpoint, known)

@@ -1,4 +1,4 @@
-"""The score service and the player page, over HTTP. Every link is relative, so a proxy can mount it anywhere."""
+"""The score service and the player page, over HTTP. Links are relative, so a proxy can mount it anywhere."""
 
 import asyncio
 import sqlite3

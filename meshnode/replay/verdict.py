@@ -16,6 +16,7 @@ class Player(Struct):
     player: int
     key: str
     name: str  # as the recorder knew it; no other player has signed this
+    signed_ticks: int  # how many of the ticks this player vouches for, from the first
 
 
 class Verdict(Struct, omit_defaults=True):
@@ -82,7 +83,15 @@ def summarize(recording: Recording) -> Verdict:
         vouched_by=[member.seat for member in recording.vouchers],
         recorded_by=next((each.seat for each in members if end and each.identity == end.recorder), None),
         ended=end.reason if end else "",
-        players=[Player(each.seat, each.identity.hex(), names.get(each.identity, "")) for each in members],
+        players=[
+            Player(
+                each.seat,
+                each.identity.hex(),
+                names.get(each.identity, ""),
+                recording.signed_ticks.get(each.identity, 0),
+            )
+            for each in members
+        ],
         session=recording.genesis.session_id.hex(),
         name=settings.name,
         tick_rate=settings.tick_rate,
@@ -106,7 +115,7 @@ def _score(verdict: Verdict, recording: Recording, game: Game) -> None:
 
 
 def _what_it_proves(verdict: Verdict) -> str:
-    signers, everyone = verdict.vouched_by, [each.player for each in verdict.players]
+    signers = verdict.vouched_by
     outcome = "this result" if verdict.score is UNSET else "this score"
     if not signers:
         return "Nothing yet: it stops before its first checkpoint."
@@ -118,8 +127,11 @@ def _what_it_proves(verdict: Verdict) -> str:
     else:
         vouch = "vouches" if len(signers) == 1 else "vouch"
         sentences = [f"{_name_all(signers).capitalize()} {vouch} for these inputs, and so for {outcome}."]
-        if absent := [seat for seat in everyone if seat not in signers]:
-            sentences.append(f"The last checkpoint has no signature of {_name_all(absent)}.")
+        sentences += [
+            f"Player {each.player} signed the first {each.signed_ticks} of {verdict.ticks} ticks."
+            for each in verdict.players
+            if each.player not in signers and each.signed_ticks
+        ]
     if not verdict.complete:
         sentences.append("It was cut short, so the match may have gone on.")
     elif verdict.recorded_by is None:

@@ -21,6 +21,9 @@ from meshnode.replay.verdict import Verdict, verify_file
 MAX_RUNNING = 2
 MAX_WAITING = 16
 
+_MODULE = () if getattr(sys, "frozen", False) else ("-m", "meshnode")  # a folder build is its own interpreter
+_WORKER_COMMAND = (sys.executable, *_MODULE, "replay", "work")
+
 T = TypeVar("T")
 
 
@@ -76,9 +79,7 @@ class Workers:
 
     async def _ask_process(self, job: bytes) -> bytes:
         pipe = asyncio.subprocess.PIPE
-        process = await asyncio.create_subprocess_exec(
-            sys.executable, "-m", __name__, stdin=pipe, stdout=pipe
-        )
+        process = await asyncio.create_subprocess_exec(*_WORKER_COMMAND, stdin=pipe, stdout=pipe)
         try:
             output, _ = await asyncio.wait_for(process.communicate(job), self.limits.seconds)
         except TimeoutError:
@@ -92,7 +93,7 @@ class Workers:
         return output
 
 
-def _work(job: _Job) -> Verdict | Film | str:
+def _do(job: _Job) -> Verdict | Film | str:
     file, limit = BytesIO(job.recording), job.limits.unpacked_bytes
     try:
         game = Game.load(job.game)
@@ -103,13 +104,10 @@ def _work(job: _Job) -> Verdict | Film | str:
         return str(error)
 
 
-def _main() -> None:
+def work() -> None:
+    """Be a worker: read one job from standard input, and write its result to standard output."""
     job = msgspec.json.decode(sys.stdin.buffer.read(), type=_Job)
     faulthandler.dump_traceback_later(2 * job.limits.seconds, exit=True)  # in case the service has died
     with open(os.dup(1), "wb") as output:
         os.dup2(2, 1)  # a game may print
-        output.write(msgspec.json.encode(_work(job)))
-
-
-if __name__ == "__main__":
-    _main()
+        output.write(msgspec.json.encode(_do(job)))

@@ -1,7 +1,9 @@
 """Matches made up without a network: what an engine would hand a recorder, with real signatures."""
 
 import random
+from pathlib import Path
 
+from meshnode.game import Game, Runner
 from meshnode.replay.recorder import Recorder
 from meshnode.ticks.notices import Checkpointed, Ended, Started
 from meshnode.ticks.records import TickRecord
@@ -9,6 +11,9 @@ from meshnode.ticks.stream import SPAN_KEY_BYTES, Stream, carries_span_key
 from meshnode.trust.checkpoint import Charter, Checkpoint, Closing, RosterHistory, founding_digest
 from meshnode.trust.identity import Identity
 from meshnode.trust.terms import Genesis, Member, Settings, Terms
+
+TALLY_PATH = Path(__file__).with_name("tally.py")
+TALLY = Game.load(TALLY_PATH)
 
 
 class Script:
@@ -84,6 +89,14 @@ class Script:
         self.events.append(Ended(reason, last_tick if last_tick is not None or not ticks else ticks - 1))
         return self
 
+    def score(self, game=TALLY, ticks=None):
+        """As a player's game had it, with no recording in between."""
+        runner = Runner(game, self.genesis.terms)
+        for event in self.finals:
+            if runner.feed(event) and runner.tick + 1 == ticks:
+                break
+        return game.score(runner.state)
+
     def record(self, path, **attributes):
         recorder = Recorder(path, self.identities[0])
         for name, value in attributes.items():
@@ -91,3 +104,9 @@ class Script:
         assert recorder.take(self.events) is None
         recorder.close()
         return path
+
+
+def tally_match(players=2, ticks=100, **settings):
+    script = Script(players, schema=TALLY.schema_json, **settings)
+    pushes = [TALLY.schema.encode({"push": push}) for push in range(10)]
+    return script.play(script.random.choices(pushes, k=len(script.identities)) for _ in range(ticks))

@@ -68,7 +68,8 @@ function showVerdict(verdict) {
     const key = element("code", "quiet", player.key.slice(0, 8));
     key.title = player.key;
     const hasSigned = verdict.vouched_by?.includes(player.player);
-    const mark = element("span", hasSigned ? "signed" : "quiet", hasSigned ? "✓ signed" : "left earlier");
+    const partly = player.signed_ticks ? `signed to ${duration(player.signed_ticks, verdict.tick_rate)}` : "no signature";
+    const mark = element("span", hasSigned ? "signed" : "quiet", hasSigned ? "✓ signed" : partly);
     byId("players").append(element("li", "", dot, element("bdi", "name", playerName(player)), key, mark));
   }
 

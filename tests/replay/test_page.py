@@ -1,0 +1,105 @@
+import shutil
+
+import pytest
+from playwright.async_api import async_playwright, expect
+
+from meshnode.replay.upload import upload
+from tests.replay.matches import TALLY_PATH, tally_match
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+MARKUP = """<img src=x onerror="window.ran=1">&amp;</script>"""
+PATIENCE_MS = 90_000
+
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on the PATH")
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@pytest.fixture
+async def page():
+    """Starts paused, and fails the test if a script throws."""
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
+        page, errors = await browser.new_page(reduced_motion="reduce"), []
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+        await browser.close()
+    assert not errors
+
+
+async def color_at(page, x, y):
+    return await page.locator("canvas").evaluate(
+        """(canvas, [x, y]) => {
+            const scale = canvas.width / 640;
+            const [r, g, b] = canvas.getContext("2d").getImageData(x * scale, y * scale, 1, 1).data;
+            return r << 16 | g << 8 | b;
+        }""",
+        [x, y],
+    )
+
+
+async def test_from_the_list_to_playing_pausing_and_seeking(tmp_path, start_service, page):
+    script, url = tally_match(ticks=3600, name=MARKUP).leave(), start_service(TALLY_PATH)
+    names = {script.identities[1].public: MARKUP}
+    await upload(url, script.record(tmp_path / "r", claim=script.score(), names=names))
+    await page.goto(url)
+    await expect(page.locator("tbody td").nth(1)).to_have_text(str(script.score()))
+    await expect(page.locator("tbody td").nth(3)).to_have_text(f"Player 0, {MARKUP}")
+    assert await page.locator("img").count() == 0
+    await page.get_by_text("Watch").click()
+
+    tick = page.locator("#tick")
+    await expect(tick).to_have_text("Start")
+    for selector, text in {"h1": MARKUP, "#badge": "Verified", "li:last-child .name": MARKUP}.items():
+        await expect(page.locator(selector)).to_have_text(text)
+    await expect(page.locator("#claimed, #reached")).to_have_text([str(script.score())] * 2)
+    assert await page.locator("img").count() == 0
+
+    await page.locator("#seek").fill("1800")
+    await expect(tick).to_have_text("Tick 1799")
+    await expect(page.locator("#now")).to_have_text(f"Score: {script.score(ticks=1800)}")
+    places = [(50, 50), (320, 180), (500, 300), (620, 100)]
+    assert [await color_at(page, *place) for place in places] == [1800, 0xFF0000, 0x00FF00, 0x101418]
+    await page.keyboard.press("ArrowLeft")
+    await expect(tick).to_have_text("Tick 1798")
+
+    await page.locator("#speed").select_option("0.25")
+    await page.get_by_role("button", name="Play").click()
+    await expect(tick).not_to_have_text("Tick 1798")
+    await page.get_by_role("button", name="Pause").click()
+    some_frames = "async () => { for (let i = 0; i < 5; i++) await new Promise(requestAnimationFrame) }"
+    await page.evaluate(some_frames)
+    paused_at = await page.locator("#seek").input_value()
+    await page.evaluate(some_frames)
+    assert await page.locator("#seek").input_value() == paused_at
+
+    await page.locator("#speed").select_option("16")
+    await page.get_by_role("button", name="Play").click()
+    await expect(page.locator("#time")).to_have_text("1:00 / 1:00")
+    await expect(page.locator("#play")).to_have_text("Play")
+    assert await color_at(page, 50, 50) == 3600
+
+
+async def test_view_shows_a_wrong_claim_against_the_true_score(tmp_path, start_server, page):
+    script = tally_match().leave()
+    url = start_server(
+        "view", script.record(tmp_path / "r", claim=MARKUP), "--game", TALLY_PATH, "--no-browser"
+    )
+    await page.goto(url)
+    await expect(page.locator("#tick")).to_have_text("Start")
+    await expect(page.locator("#badge, #claimed, #reached")).to_have_text(
+        ["Rejected", MARKUP, str(script.score())]
+    )
+    assert await page.locator("img").count() == 0
+    root = url.partition("/replays")[0]
+    assert (await page.request.get(f"{root}/scores")).status == 404
+    assert (await page.request.post(f"{root}/replays")).status == 404
