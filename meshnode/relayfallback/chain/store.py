@@ -1,0 +1,116 @@
+"""Where the relay keeps its chains. Commit before sending: a link that anyone saw is then never lost."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Protocol
+
+FORMAT_VERSION = 1
+
+_SCHEMA = f"""
+PRAGMA auto_vacuum = INCREMENTAL;
+PRAGMA journal_mode = WAL;
+BEGIN;
+CREATE TABLE IF NOT EXISTS matches (id INTEGER PRIMARY KEY, name TEXT UNIQUE NOT NULL, charter BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS links (
+    match INTEGER NOT NULL, position INTEGER NOT NULL,
+    is_tick INTEGER NOT NULL, eventful INTEGER NOT NULL, link BLOB NOT NULL,
+    PRIMARY KEY (match, position)
+);
+CREATE INDEX IF NOT EXISTS eventful_links ON links (match, position) WHERE eventful;
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+_OUTLINE = """
+SELECT position, link FROM links WHERE match = :match AND position IN (
+    SELECT position FROM links WHERE match = :match AND eventful
+    UNION SELECT max(position) FROM links WHERE match = :match AND is_tick
+    UNION SELECT max(position) FROM links WHERE match = :match
+) ORDER BY position
+"""
+
+
+class Log(Protocol):
+    """One match: its charter and its links, encoded."""
+
+    charter: bytes | None  # None until the match starts
+
+    def begin(self, charter: bytes) -> None: ...
+
+    def append(self, position: int, link: bytes, is_tick: bool, eventful: bool) -> None:
+        """An eventful link changes more than the tip's numbers, so a restart must read it again."""
+
+    def read(self, start: int = 0, end: int = 2**32) -> Iterator[bytes]: ...
+
+    def outline(self) -> Iterable[bytes]:
+        """The eventful links, the last tick and the last link, in order."""
+
+    def count_bytes(self) -> int: ...
+
+
+class ChainStore:
+    """Many logs in one SQLite file, so that one write to the disk commits them all."""
+
+    def __init__(self, path: Path | str) -> None:
+        self._database = sqlite3.connect(path)
+        try:
+            (version,) = self._database.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT_VERSION:
+                raise sqlite3.DatabaseError(f"its format {version} is from a later release of meshnode")
+            if not version:
+                self._database.executescript(_SCHEMA)
+            # A lost tail would make the relay sign those ticks again, so it must outlast a power cut.
+            self._database.execute("PRAGMA synchronous = FULL")
+        except sqlite3.DatabaseError as error:
+            self._database.close()
+            raise ValueError(f"{path}: cannot open it as a relay's store: {error}") from None
+
+    def log(self, match: str) -> Log:
+        return _StoredLog(self._database, match)
+
+    def matches(self) -> list[str]:
+        return [name for (name,) in self._database.execute("SELECT name FROM matches ORDER BY id")]
+
+    def commit(self) -> None:
+        """If this raises, send nothing that the sequencers have made since, and build them anew."""
+        self._database.commit()
+
+    def delete(self, match: str) -> None:
+        database = self._database
+        database.execute("DELETE FROM links WHERE match = (SELECT id FROM matches WHERE name = ?)", (match,))
+        database.execute("DELETE FROM matches WHERE name = ?", (match,))
+        database.executescript("PRAGMA incremental_vacuum")  # commits first
+
+    def close(self) -> None:
+        self._database.close()
+
+
+class _StoredLog:
+    def __init__(self, database: sqlite3.Connection, name: str) -> None:
+        self._database = database
+        self._name = name
+        row = database.execute("SELECT id, charter FROM matches WHERE name = ?", (name,)).fetchone()
+        self._id: int | None = row and row[0]
+        self.charter: bytes | None = row and row[1]
+
+    def begin(self, charter: bytes) -> None:
+        self._id = self._database.execute(
+            "INSERT INTO matches VALUES (NULL, ?, ?)", (self._name, charter)
+        ).lastrowid
+        self.charter = charter
+
+    def append(self, position: int, link: bytes, is_tick: bool, eventful: bool) -> None:
+        self._database.execute(
+            "INSERT INTO links VALUES (?, ?, ?, ?, ?)", (self._id, position, is_tick, eventful, link)
+        )
+
+    def read(self, start: int = 0, end: int = 2**32) -> Iterator[bytes]:
+        query = "SELECT link FROM links WHERE match = ? AND position >= ? AND position < ? ORDER BY position"
+        return (link for (link,) in self._database.execute(query, (self._id, start, end)))
+
+    def outline(self) -> Iterator[bytes]:
+        return (link for _, link in self._database.execute(_OUTLINE, {"match": self._id}))
+
+    def count_bytes(self) -> int:
+        query = "SELECT total(length(link)) FROM links WHERE match = ?"
+        return int(self._database.execute(query, (self._id,)).fetchone()[0])
