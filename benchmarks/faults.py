@@ -13,9 +13,9 @@ async def _settled(nodes):
     await asyncio.gather(*(node.first("tick", tick=SETTLE_TICKS) for node in nodes))
 
 
-async def longest_gap_ms(players, *, leave=False):
+async def longest_gap_ms(players, *, leave=False, options=()):
     """The longest wait between ticks at one survivor, from a kill or a leave until the player is gone."""
-    async with sidecars(players) as nodes:
+    async with sidecars(players, options=options) as nodes:
         await _settled(nodes)
         survivor, times = nodes[0], []
 
@@ -32,9 +32,9 @@ async def longest_gap_ms(players, *, leave=False):
     return 1000 * max(later - earlier for earlier, later in pairwise(times))
 
 
-async def return_s(players):
+async def return_s(players, *, options=()):
     """From the launch of a killed player's new process to the first new tick that has its input."""
-    async with sidecars(players) as nodes:
+    async with sidecars(players, options=options) as nodes:
         await _settled(nodes)
         await nodes[-1].kill()
         began = perf_counter()

@@ -1,4 +1,4 @@
-"""Real processes crash, leave and come back. `python -m benchmarks faults` times the same."""
+"""Real processes crash, leave and come back. `python -m benchmarks crashes` times the same."""
 
 import asyncio
 
