@@ -15,6 +15,7 @@ COMMANDS = (
     "demo",
     "codegen",
     "keygen",
+    "order",
     "replay",
     "run",
     "synctest",

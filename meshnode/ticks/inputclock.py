@@ -1,6 +1,7 @@
 """Turns what the game says, whenever it says it, into exactly one input per tick."""
 
 from collections import deque
+from typing import NamedTuple
 
 from sortedcontainers import SortedDict
 
@@ -11,16 +12,22 @@ MAX_AHEAD_SECONDS = 3
 MAX_QUEUED_INPUTS = 4096
 
 
+class _Given(NamedTuple):
+    payload: bytes  # all that the game gave for one tick, so a tap within it is kept
+    held: bytes  # what it held down last, which is what repeats
+
+
 class InputClock:
     def __init__(self, rules: InputRules, tick_rate: int) -> None:
         self.next_tick = 0
         self.last_fresh_tick = -1
         self._rules = rules
         self._tick_rate = tick_rate
-        self._named: SortedDict = SortedDict()  # tick -> (payload, controls to hold after it)
-        self._unnamed: deque[bytes] = deque()  # one per coming tick
+        self._named: SortedDict = SortedDict()  # tick -> _Given
+        self._unnamed: deque[_Given] = deque()  # one per coming tick
         self._late: deque[bytes] = deque()  # commands whose tick had gone
         self._held = b""
+        self._held_since_tick = -1
 
     @property
     def is_idle(self) -> bool:
@@ -34,54 +41,58 @@ class InputClock:
         clean = rules.clean(payload)
         if len(self._unnamed) + len(self._late) >= MAX_QUEUED_INPUTS:
             raise ValueError(f"{MAX_QUEUED_INPUTS} inputs already wait for a tick, which is the limit")
+        given = _Given(clean, rules.held(clean))
         if tick is None:
-            gathered = rules.gather(self._unnamed[-1], clean) if self._unnamed else None
-            if gathered is None:
-                self._unnamed.append(clean)
+            if self._unnamed and (both := self._gather(self._unnamed[-1], given)):
+                self._unnamed[-1] = both
             else:
-                self._unnamed[-1] = gathered
-            self._held = rules.held(clean)
+                self._unnamed.append(given)
         elif tick < 0 or tick > self.next_tick + MAX_AHEAD_SECONDS * self._tick_rate:
             raise ValueError(
                 f"tick {tick} is not between 0 and {MAX_AHEAD_SECONDS} s past the next tick, {self.next_tick}"
             )
         elif tick < self.next_tick:
-            self._lapse(tick, clean, rules.held(clean))
+            self._lapse(tick, given)
+        elif both := self._gather(self._named[tick], given) if tick in self._named else given:
+            self._named[tick] = both
         else:
-            gathered = rules.gather(self._named[tick][0], clean) if tick in self._named else clean
-            if gathered is None:
-                raise ValueError(f"tick {tick} already has an input, and both do not fit in one")
-            self._named[tick] = (gathered, rules.held(clean))
+            raise ValueError(f"tick {tick} already has an input, and both do not fit in one")
 
     def skip_to(self, tick: int) -> None:
         """The ticks before `tick` closed without this player."""
         while self._named and self._named.peekitem(0)[0] < tick:
-            missed, (payload, held) = self._named.popitem(0)
-            self._lapse(missed, payload, held)
+            self._lapse(*self._named.popitem(0))
         self.next_tick = max(self.next_tick, tick)
 
     def emit(self) -> Input:
         """The input for `next_tick`, which then moves on."""
         rules, tick = self._rules, self.next_tick
         self.next_tick += 1
-        payload = self._unnamed.popleft() if self._unnamed else None
+        given = self._unnamed.popleft() if self._unnamed else None
         if tick in self._named:
-            named, self._held = self._named.pop(tick)
-            gathered = named if payload is None else rules.gather(payload, named)
-            if payload is not None and gathered is None:
-                self._late.append(rules.carried(payload))
-            payload = named if gathered is None else gathered
-        if payload is not None:
-            self.last_fresh_tick = tick
-        elif not self._late:
+            named = self._named.pop(tick)
+            both = self._gather(given, named) if given else named
+            if given and not both:
+                self._lapse(tick, given)
+            given = both or named
+        if given is None and not self._late:
             return Input(tick, True, self._held)
-        return Input(tick, False, with_carried(rules, self._late, self._held if payload is None else payload))
+        payload = self._held
+        if given:
+            payload = rules.overlay(self._held, given.payload)
+            self._held, self._held_since_tick = rules.overlay(self._held, given.held), tick
+        self.last_fresh_tick = tick
+        return Input(tick, False, with_carried(rules, self._late, payload))
 
-    def _lapse(self, tick: int, payload: bytes, held: bytes) -> None:
-        if carried := self._rules.carried(payload):
+    def _gather(self, earlier: _Given, later: _Given) -> _Given | None:
+        payload = self._rules.gather(earlier.payload, later.payload)
+        return None if payload is None else _Given(payload, self._rules.overlay(earlier.held, later.held))
+
+    def _lapse(self, tick: int, given: _Given) -> None:
+        if carried := self._rules.carried(given.payload):
             self._late.append(carried)
-        if tick >= self.last_fresh_tick and not self._unnamed:
-            self._held = held
+        if tick >= self._held_since_tick:
+            self._held, self._held_since_tick = self._rules.overlay(self._held, given.held), tick
 
 
 def with_carried(rules: InputRules, queue: deque[bytes] | list[bytes], payload: bytes) -> bytes:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from meshnode.ticks.stream import Final
+from meshnode.ticks.stream import Final, Stream
 from meshnode.trust.checkpoint import Charter, Checkpoint
 
 
@@ -22,6 +22,13 @@ class Started(Struct):
     players: tuple[bytes, ...]  # identity keys by seat
     mode: Literal["mesh", "relay"]
     input_delay: int
+
+
+class Seated(Struct):
+    """A key that the terms did not name has taken an open seat."""
+
+    player: int
+    key: bytes
 
 
 class Clock(Struct, gc=False):
@@ -98,9 +105,22 @@ class Ended(Struct):
     last_tick: int | None
 
 
+def first_seeds(stream: Stream) -> list[Seed]:
+    """The seeds of the coming second. After that, `seed_ahead` follows each tick."""
+    first = stream.point.ticks
+    return [Seed(tick, stream.seed(tick)) for tick in range(first, first + stream.tick_rate)]
+
+
+def seed_ahead(stream: Stream) -> Seed:
+    """The seed that the newest tick made known."""
+    tick = stream.point.ticks - 1 + stream.tick_rate
+    return Seed(tick, stream.seed(tick))
+
+
 Notice = (
     Waiting
     | Started
+    | Seated
     | Clock
     | Provisional
     | Seed

@@ -27,6 +27,7 @@ class Outbox:
     def __init__(self, window_bytes: int) -> None:
         self._window_bytes = window_bytes
         self._items: deque[Item] = deque()
+        self._settled: deque[Item] = deque(maxlen=256)
         self._first = 0  # the number of _items[0]
         self._taken = 0  # how many of _items went out in this epoch
         self._loose: list[bytes] = []  # messages that will share one Post
@@ -92,11 +93,22 @@ class Outbox:
             item = self._items.popleft()
             if isinstance(item, Post):
                 self._posted_bytes -= len(item.packed)
+            else:
+                self._settled.append(item)
             self._first += 1
             self._taken = max(0, self._taken - 1)
 
-    def rewind(self) -> None:
-        """Count every item as not yet sent."""
+    def rewind(self, next_item: int | None = None) -> None:
+        """Count every item from number `next_item` on as not yet sent.
+
+        A handover that left this member out may undo items that it saw settle. Those are never
+        messages: a member whose game was given more than stands does not come back.
+        """
+        if next_item is not None:
+            self.settle(next_item)
+            for _ in range(min(self._first - next_item, len(self._settled))):
+                self._items.appendleft(self._settled.pop())
+            self._first = next_item
         self._taken = 0
 
     def _pack_loose(self) -> None:

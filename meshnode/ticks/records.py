@@ -18,7 +18,7 @@ STATUS_NAMES = ("fresh", "repeated", "missing")
 class TickRecord(Struct, tag=0, array_like=True, gc=False):
     statuses: bytes  # one per joined player, by ascending seat; so are the payloads
     payloads: tuple[bytes, ...]
-    order: tuple[Seat, ...]  # every joined player: as their inputs became final, then the missing
+    order: tuple[Seat, ...]  # every joined player: in fair order, the missing last
     joined: tuple[Seat, ...] = ()
     left: tuple[Seat, ...] = ()
     span_key: bytes = b""  # on the tick one second before each span of seeds

@@ -18,5 +18,8 @@ class InputRules(Protocol):
     def merge(self, carried: bytes, payload: bytes) -> bytes | None:
         """`payload` with earlier commands put before its own, or None if they cannot share a tick."""
 
+    def overlay(self, earlier: bytes, later: bytes) -> bytes:
+        """`later`, with `earlier`'s part for each local player that it does not mention."""
+
     def gather(self, earlier: bytes, later: bytes) -> bytes | None:
         """Two inputs given within one tick as one, with no tap or command lost. None as for `merge`."""

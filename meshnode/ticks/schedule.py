@@ -1,5 +1,6 @@
 """When each tick is due, whom it awaits, and when it closes. Reads only the ledger's state."""
 
+from hashlib import sha256
 from statistics import median_low
 
 from meshnode.ticks.inputclock import with_carried
@@ -119,10 +120,28 @@ class Schedule:
         if len(given) + len(missing) > len(roster):
             for seat in [seat for seat in given if seat not in roster]:  # kept for its return
                 self._carry(state.seats[seat], given.pop(seat)[1])
+        order = self._fair_order(tick)
+        if missing:
+            order = (*[seat for seat in order if seat in given], *missing)
         key = (
             tagged_hash("span", state.beacon)[:SPAN_KEY_BYTES] if carries_span_key(tick, self._rate) else b""
         )
-        return TickRecord(bytes(statuses), tuple(payloads), (*given, *missing), *announce(state), key)
+        return TickRecord(bytes(statuses), tuple(payloads), order, *announce(state), key)
+
+    def _fair_order(self, tick: int) -> tuple[int, ...]:
+        """Who wins a tie in this tick.
+
+        All inputs for one tick are simultaneous, and which became final first is something that a
+        cheater can steer. So each block of 2n ticks runs through the n rotations of one shuffle, each
+        forwards and backwards: every seat leads, and precedes each rival, exactly its share of ticks.
+        """
+        state = self._state
+        place = tick % (2 * len(state.roster))
+        if not place or state.announced != state.roster or not state.turns:
+            block = tagged_hash("turns", state.beacon, tick.to_bytes(8, "little"))
+            state.turns = tuple(sorted(state.roster, key=lambda seat: sha256(block + bytes([seat])).digest()))
+        rotation = state.turns[place // 2 :] + state.turns[: place // 2]
+        return rotation[::-1] if place % 2 else rotation
 
     def _is_complete(self, tick: int) -> bool:
         state = self._state

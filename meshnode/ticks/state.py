@@ -29,12 +29,13 @@ class LedgerState(Struct, array_like=True):
     time_ns: int = 0
 
     next_tick: int = 0
-    # Inputs of open ticks, each tick's in their final order: tick -> seat -> (status, payload).
+    # Inputs of open ticks: tick -> seat -> (status, payload).
     inputs: dict[int, dict[int, tuple[int, bytes]]] = field(default_factory=dict)
     origin_ns: int | None = None  # when origin_tick is due; None while the tick clock stands
     origin_tick: int = 0
     patient_until_ns: int | None = None  # no tick counts as due earlier; None until the next round sets it
     paused: bool = False
+    turns: tuple[int, ...] = ()  # the roster, shuffled for the current block of ticks
 
     draws: dict[str, tuple[int, int]] = field(default_factory=dict)  # open: id -> (sender, rounds to wait)
     drawn: bytes = b""  # a short hash of each id ever requested

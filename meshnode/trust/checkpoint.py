@@ -104,6 +104,25 @@ def may_hand_over(roster: Roster, signers: Iterable[Member], *, with_relay: bool
     return len(roster) == 3 and steady == 2
 
 
+def vouchers(checkpoint: Checkpoint, roster: Roster, *, with_relay: bool) -> Roster:
+    """The members of `roster` who signed, if they are enough. Raises TrustError."""
+    statement = checkpoint.statement
+    digest, closing = statement.digest, statement.closing
+    keys = {recover(digest, signature) for signature in checkpoint.signatures}
+    signers = tuple(member for member in roster if member.identity in keys)
+    where = f"a checkpoint of epoch {statement.epoch}"
+    if not signers or len(signers) != len(checkpoint.signatures):
+        raise TrustError(f"{where} has a signature of no member")
+    if closing is None or not closing.handover:
+        if len(signers) < supermajority(len(roster)):
+            raise TrustError(f"{where} lacks a supermajority")
+    elif [(m.seat, m.identity) for m in closing.roster] != [(m.seat, m.identity) for m in signers]:
+        raise TrustError(f"{where} is a handover that is not signed by exactly its next roster")
+    elif not may_hand_over(roster, closing.roster, with_relay=with_relay):
+        raise TrustError(f"{where} is a handover with too few signers")
+    return signers
+
+
 class RosterHistory:
     """Verifies checkpoints in order, following the roster. Those that change no trust may be skipped."""
 
@@ -131,15 +150,10 @@ class RosterHistory:
         follows = (statement.roster_hash, statement.lineage) == (self.roster_hash, self.lineage)
         if statement.epoch < self.epoch or not follows:
             raise TrustError(f"a checkpoint of epoch {statement.epoch} does not follow the roster's history")
-        digest = statement.digest
-        keys = {recover(digest, signature) for signature in checkpoint.signatures}
-        signers = tuple(member for member in self.roster if member.identity in keys)
-        if len(signers) != len(checkpoint.signatures):
-            raise TrustError(f"a checkpoint of epoch {statement.epoch} has a signature of no member")
-        if statement.closing is not None and statement.closing.handover:
-            self._verify_handover(checkpoint, statement.closing.roster, signers)
-        elif not signers or len(signers) < supermajority(len(self.roster)):
-            raise TrustError(f"a checkpoint of epoch {statement.epoch} lacks a supermajority")
+        signers = vouchers(checkpoint, self.roster, with_relay=bool(self._relay_key))
+        needs_relay = statement.is_handover and self._relay_key
+        if needs_relay and recover(relay_digest(statement), checkpoint.relay_signature) != self._relay_key:
+            raise TrustError(f"the handover of epoch {statement.epoch} lacks the relay's signature")
         return signers
 
     def follow(self, statement: Statement) -> None:
@@ -151,15 +165,3 @@ class RosterHistory:
             self.roster_hash = roster_hash(self.roster)
             if statement.closing.handover:
                 self.lineage = statement.digest
-
-    def _verify_handover(self, checkpoint: Checkpoint, successors: Roster, signers: Roster) -> None:
-        where = f"the handover of epoch {checkpoint.statement.epoch}"
-        if not signers or [(m.seat, m.identity) for m in successors] != [
-            (m.seat, m.identity) for m in signers
-        ]:
-            raise TrustError(f"{where} is not signed by exactly its next roster")
-        if not may_hand_over(self.roster, successors, with_relay=bool(self._relay_key)):
-            raise TrustError(f"{where} has too few signers")
-        countersigner = recover(relay_digest(checkpoint.statement), checkpoint.relay_signature)
-        if self._relay_key and countersigner != self._relay_key:
-            raise TrustError(f"{where} lacks the relay's signature")

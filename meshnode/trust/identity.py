@@ -1,5 +1,6 @@
 """A player is a secp256k1 key. Signatures are recoverable, so no key travels with them."""
 
+from functools import lru_cache
 from hashlib import sha256
 
 import coincurve
@@ -31,6 +32,7 @@ class Identity:
         return self._key.sign_recoverable(digest, hasher=None)
 
 
+@lru_cache(maxsize=256)  # a vote is checked on arrival, and again in its checkpoint
 def recover(digest: bytes, signature: bytes) -> bytes | None:
     """The key that signed `digest`. Damage yields some other key, so always compare the result."""
     if len(signature) != SIGNATURE_BYTES or signature[64] > 1:

@@ -1,0 +1,119 @@
+"""An event, and the signature that fixes it.
+
+The creator signs: the epoch's id (which covers the session), its sequence number, and a hash of all
+the rest. So two different signed strings with one prefix prove a fork, to anyone, with no graph.
+"""
+
+import struct
+from collections.abc import Sequence
+from functools import lru_cache
+from hashlib import sha256
+
+from nacl.bindings import crypto_sign, crypto_sign_open, crypto_sign_seed_keypair
+from nacl.exceptions import BadSignatureError
+
+SIGNATURE_BYTES = 64
+REVEAL_BYTES = 16
+_PLACE_BYTES = 32 + 4  # the epoch's id and the sequence number
+_HEADER = struct.Struct("<BQBBB")
+
+
+class Event:
+    __slots__ = (
+        "ballot", "commitment", "creator", "depth", "final", "hash", "is_witness", "parents", "payload",
+        "pledge", "prior_ballot", "prior_sight", "reveal", "round", "self_parent", "seq", "sight", "signed",
+        "timestamp_ns",
+    )  # fmt: skip
+
+    # Set by voting. They live here because a side table would cost a lookup per parent.
+    round: int
+    is_witness: bool
+    sight: int
+    prior_sight: int
+    ballot: int
+    prior_ballot: int
+    pledge: bytes
+
+    def __init__(
+        self,
+        creator: int,
+        self_parent: "Event | None",
+        parents: Sequence["Event"],
+        timestamp_ns: int = 0,
+        payload: bytes = b"",
+    ) -> None:
+        """`parents` holds the self-parent too, and is ordered by creator."""
+        self.creator = creator
+        self.self_parent = self_parent
+        self.parents = parents
+        self.timestamp_ns = timestamp_ns
+        self.payload = payload
+        self.seq: int = self_parent.seq + 1 if self_parent else 0
+        self.depth = 0  # the longest path down to an event with no parents; set by voting
+        self.reveal = self.commitment = self.signed = self.hash = b""
+        self.final = False
+
+    def seal(self, signed: bytes) -> None:
+        """Attach the signature, followed by the bytes that it signs."""
+        self.signed = signed
+        self.hash = sha256(signed).digest()
+
+    def parent_hashes(self) -> bytes:
+        return b"".join([parent.hash for parent in self.parents])
+
+
+def signable(
+    epoch_id: bytes,
+    creator: int,
+    seq: int,
+    timestamp_ns: int,
+    parent_hashes: bytes,
+    reveal: bytes,
+    commitment: bytes,
+    payload: bytes,
+) -> bytes:
+    header = _HEADER.pack(creator, timestamp_ns, len(parent_hashes) // 32, len(reveal), len(commitment))
+    content = sha256(header + parent_hashes + reveal + commitment)
+    content.update(payload)
+    return epoch_id + seq.to_bytes(4, "little") + content.digest()
+
+
+def commitment_to(secret: bytes) -> bytes:
+    return sha256(b"meshnode/commitment" + secret).digest()
+
+
+class EventKey:
+    """The Ed25519 key of one node process. It is never stored, so a restart cannot fork a chain."""
+
+    def __init__(self, seed: bytes) -> None:
+        self.public, self._secret = crypto_sign_seed_keypair(seed)
+
+    def sign(self, event: Event, epoch_id: bytes) -> None:
+        message = signable(
+            epoch_id,
+            event.creator,
+            event.seq,
+            event.timestamp_ns,
+            event.parent_hashes(),
+            event.reveal,
+            event.commitment,
+            event.payload,
+        )
+        event.seal(crypto_sign(message, self._secret))
+
+
+@lru_cache(maxsize=512)  # nodes that share a process, as in the simulator, check each signature once
+def is_signed_by(event_key: bytes, signed: bytes) -> bool:
+    try:
+        crypto_sign_open(signed, event_key)
+    except BadSignatureError:
+        return False
+    return True
+
+
+def proves_fork(event_key: bytes, first: bytes, second: bytes) -> bool:
+    """Whether these are two events of one key, epoch and sequence number."""
+    place = slice(SIGNATURE_BYTES, SIGNATURE_BYTES + _PLACE_BYTES)
+    if first == second or first[place] != second[place] or len(first[place]) != _PLACE_BYTES:
+        return False
+    return is_signed_by(event_key, first) and is_signed_by(event_key, second)

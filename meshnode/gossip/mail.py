@@ -1,0 +1,37 @@
+"""Collects what is to be said to each peer, and packs it into as few packets as it can.
+
+A frame is a MessagePack array of parts.
+"""
+
+import msgspec
+
+PACKET_BYTES = 1100  # what every link carries in one datagram
+
+encode_part = msgspec.msgpack.Encoder().encode
+
+
+class Mail:
+    def __init__(self) -> None:
+        self._parts: dict[bytes, list[bytes]] = {}
+
+    def send(self, peer: bytes, part: bytes) -> None:
+        """Queue an encoded part. Encode once for all the peers that get it."""
+        self._parts.setdefault(peer, []).append(part)
+
+    def flush(self, outgoing: list[tuple[bytes, bytes]]) -> None:
+        for peer, parts in self._parts.items():
+            if len(parts) == 1:
+                outgoing.append((peer, b"\x91" + parts[0]))
+                continue
+            start, size = 0, 1
+            for index, part in enumerate(parts):
+                if index > start and (size + len(part) > PACKET_BYTES or index - start == 15):
+                    outgoing.append((peer, _frame(parts[start:index])))
+                    start, size = index, 1
+                size += len(part)
+            outgoing.append((peer, _frame(parts[start:])))
+        self._parts.clear()
+
+
+def _frame(parts: list[bytes]) -> bytes:
+    return b"".join([bytes([0x90 + len(parts)]), *parts])  # the header of an array of up to 15

@@ -1,0 +1,148 @@
+"""One epoch's gossip: pushes this member's events, takes in the others', forwards and repairs."""
+
+from collections.abc import Callable
+
+from meshnode.dag.event import Event
+from meshnode.dag.graph import Graph
+from meshnode.dag.wire import WireEvent, epoch_tag, to_wire
+from meshnode.gossip.intake import Intake
+from meshnode.gossip.mail import PACKET_BYTES, Mail, encode_part
+from meshnode.gossip.pace import Pace
+from meshnode.gossip.repair import Have, Repair, Want
+from meshnode.gossip.routes import Routes
+from meshnode.trust.terms import Roster
+
+BULK_MEMORY_NS = 500_000_000
+
+
+class Spreader:
+    def __init__(
+        self,
+        epoch_id: bytes,
+        roster: Roster,
+        me: int,
+        *,
+        accept: Callable[[Event], bool],
+        rtt_ns: Callable[[bytes], int],
+        mail: Mail,
+        routes: Routes,
+        keepalive_ns: int,
+    ) -> None:
+        """Members are indexes into `roster`. `accept` gets each verified event, and may refuse it."""
+        self.tag = epoch_tag(epoch_id)
+        self.graph = Graph(len(roster))
+        self.intake = Intake(self.graph, epoch_id, [member.event_key for member in roster], self._admit)
+        self.repair = Repair(self.graph, self.intake, self.tag, lambda peer: rtt_ns(roster[peer].identity))
+        self.pace = Pace(len(roster), me, keepalive_ns)
+        self.unfinal_payloads = 0
+        self.members = {member.identity: index for index, member in enumerate(roster) if index != me}
+        self._roster = roster
+        self._me = me
+        self._accept = accept
+        self._mail = mail
+        self._routes = routes
+        self._by_seat = {member.seat: member.identity for member in roster}
+        self._next_direct = [0] * len(roster)  # the sequence number that each link should bring next
+        self._last_part = b""
+        self._prodded_ns = 0
+        self._prods = 0
+        self._now_ns = 0
+
+    def take_event(self, source: int, wire: WireEvent, now_ns: int) -> bool:
+        """True if the event came from its creator but must wait for a parent."""
+        creator = wire.creator
+        if len(wire.parents) != len(self._roster) or creator >= len(self._roster) or creator == self._me:
+            return False
+        self._now_ns = now_ns
+        seq = wire.parents[creator]
+        if creator == source and seq >= self._next_direct[source]:
+            self._routes.heard_directly(
+                self._roster[source].seat, now_ns, after_gap=seq > self._next_direct[source]
+            )
+            self._next_direct[source] = seq + 1
+        if len(wire.payload) > PACKET_BYTES:
+            self.repair.bulk_until_ns = now_ns + BULK_MEMORY_NS
+        if self.intake.take(wire, source, now_ns):
+            return False
+        counts = list(wire.parents)
+        counts[creator] += seq < 2**32 - 1
+        self.repair.note(source, counts, now_ns)
+        return creator == source
+
+    def take_have(self, source: int, have: Have, now_ns: int) -> None:
+        if len(have.counts) == len(self._roster):
+            self.repair.note(source, have.counts, now_ns)
+            if have.prod:
+                self._mail.send(self._roster[source].identity, self.have())
+
+    def take_want(self, source: int, want: Want, now_ns: int) -> None:
+        for wire in self.repair.answer(source, want, now_ns):
+            self._mail.send(self._roster[source].identity, encode_part(wire))
+
+    def have(self, *, prod: bool = False) -> bytes:
+        return encode_part(Have(self.tag, self.graph.counts(), prod))
+
+    def next_parents(self) -> list[Event]:
+        """This member's last event, and the newest of each other honest member that has news."""
+        wanted, forks = self.pace.news | 1 << self._me, self.graph.forks
+        chains = enumerate(self.graph.chains)
+        return [
+            chain[-1] for member, chain in chains if wanted >> member & 1 and chain and member not in forks
+        ]
+
+    def publish(self, event: Event, now_ns: int, *, pending: bool) -> None:
+        """Add this member's new event to the graph and push it to everyone."""
+        self.intake.add(event)
+        self.unfinal_payloads += bool(event.payload)
+        self.pace.created(now_ns, pending=pending or self.unfinal_payloads > 0)
+        self._prodded_ns, self._prods = now_ns, 0
+        part = encode_part(to_wire(event, self.tag, len(self._roster)))
+        if len(part) > PACKET_BYTES:
+            self.repair.bulk_until_ns = now_ns + BULK_MEMORY_NS
+        if self._routes.repeat_to and self._last_part and len(self._last_part) + len(part) < PACKET_BYTES:
+            for seat in self._routes.repeat_to.intersection(self._by_seat):
+                self._mail.send(self._by_seat[seat], self._last_part)
+        self._last_part = part
+        for peer in self.members:
+            self._mail.send(peer, part)
+
+    def note_final(self, events: list[Event]) -> None:
+        self.intake.note_final(events)
+        self.unfinal_payloads -= sum([1 for event in events if event.payload])
+
+    def mend(self, now_ns: int, *, pending: bool) -> int:
+        """Ask for what is missing. Returns when to do so again."""
+        if now_ns >= self.repair.due_ns:
+            for peer, want in self.repair.requests(now_ns):
+                self._mail.send(self._roster[peer].identity, encode_part(want))
+        if not pending:
+            self._prodded_ns = now_ns
+            return self.repair.due_ns
+        # The last event of a burst has no successor to show that it was lost.
+        if now_ns >= self._prod_due_ns():
+            self._prodded_ns, self._prods = now_ns, self._prods + 1
+            have = self.have(prod=True)
+            for key, member in self.members.items():
+                if not self.pace.news >> member & 1:
+                    self._mail.send(key, have)
+        return min(self.repair.due_ns, self._prod_due_ns())
+
+    def _prod_due_ns(self) -> int:
+        return self._prodded_ns + (self.pace.stuck_ns << min(self._prods, 8))
+
+    def _admit(self, event: Event, source: int) -> bool:
+        if not self._accept(event):
+            return False
+        creator = event.creator
+        if creator not in self.graph.forks:
+            self.pace.news |= 1 << creator
+        self.unfinal_payloads += bool(event.payload)
+        seat, source_seat = self._roster[creator].seat, self._roster[source].seat
+        if source != creator:
+            self._routes.heard_through(seat, source_seat, self._now_ns)
+        if followers := self._routes.followers.get(seat):
+            part = encode_part(to_wire(event, self.tag, len(self._roster)))
+            for follower in followers:
+                if follower != source_seat and follower in self._by_seat:
+                    self._mail.send(self._by_seat[follower], part)
+        return True
