@@ -59,7 +59,7 @@ class Prediction:
             if event.player == self._seat and event.status == FRESH and self._unsent:
                 self._unsent.popleft()
             if event.tick > self._final_tick:
-                heard = self._reader.input(event.player, event.status, self._rules.clean(event.payload))
+                heard = self._reader.input(event.player, event.status, event.payload)
                 self._heard.setdefault(event.tick, {})[event.player] = heard
 
     def settle(self, facts: Facts) -> None:

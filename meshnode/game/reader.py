@@ -51,6 +51,7 @@ class Reader:
         self._messages: list[Message] = []
         self._draws: list[Drawn] = []
         self.input = lru_cache(maxsize=CACHED_INPUTS)(self._input)
+        self._locals = lru_cache(maxsize=CACHED_INPUTS)(self._decode)
 
     def read(self, event: object) -> Facts | None:
         """Messages and draws are held for the tick that they belong to."""
@@ -89,15 +90,24 @@ class Reader:
         )
 
     def _input(self, seat: int, status: int, payload: bytes, present: bool = True) -> Input:
-        locals = {0: Local(Values({}, self._zeros), ())}
-        for part in self._schema.decode(payload) if self._schema else ():
-            commands = tuple(Command(each["name"], _values(each["args"], {})) for each in part.commands)
-            locals[part.local] = Local(_values(part.controls, self._zeros), commands)
-        return Input(seat, present, status, payload, locals)
+        return Input(seat, present, status, payload, self._locals(payload))
+
+    def _decode(self, payload: bytes) -> dict[int, Local]:
+        if self._schema is None:
+            return {0: Local(Values({}, {}), ())}
+        return {
+            part.local: Local(
+                _values(part.controls, self._zeros),
+                tuple([Command(each["name"], _values(each["args"], {})) for each in part.commands]),
+            )
+            for part in self._schema.decode(payload)
+        }
 
 
 def _values(values: dict[str, Any], zeros: dict[str, Any]) -> Values:
-    return Values({name: _frozen(value) for name, value in values.items()}, zeros)
+    if list in map(type, values.values()):
+        values = {name: _frozen(value) for name, value in values.items()}
+    return Values(values, zeros)
 
 
 def _frozen(value: Any) -> Any:

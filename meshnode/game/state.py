@@ -8,8 +8,11 @@ since play goes on from it. A checksum drops both, since equal states can differ
 import pickle
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import is_dataclass
 from enum import Enum
+from functools import lru_cache
 from hashlib import sha256
+from itertools import chain
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
@@ -18,6 +21,8 @@ import msgspec
 from meshnode.game.errors import GameError
 
 _json = msgspec.json.Encoder().encode
+_HUGE = 2**63
+_HEAP_TYPE = 1 << 9  # set for a class that was written in Python
 _VERBATIM = {type(None), bool, str}
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _MAPPINGS = {kind.__name__: kind for kind in (dict, Counter)}
@@ -55,6 +60,31 @@ def rebuild(tree: Any, classes: Mapping[str, type]) -> Any:
         raise GameError(f"the snapshot is not a state of this game: {error!r}") from error
 
 
+@lru_cache(maxsize=1024)
+def _is_plain(kind: Any) -> bool:
+    """Whether an instance is its attributes and nothing more."""
+    return (
+        all(base.__flags__ & _HEAP_TYPE for base in kind.__mro__[:-1])
+        and all(
+            getattr(kind, name) is getattr(object, name)
+            for name in ("__new__", "__reduce__", "__reduce_ex__")
+        )
+        and (kind.__getstate__ is object.__getstate__ or is_dataclass(kind))
+    )
+
+
+def _as_pickled(value: Any) -> tuple[Any, ...]:
+    try:
+        recipe = value.__reduce_ex__(4)
+    except TypeError as error:
+        raise GameError(f"the state must be plain data, but it cannot be hashed: {error}") from error
+    if isinstance(recipe, str):
+        return (recipe,)
+    parts: list[Any] = [*recipe, None, None, None]
+    arguments = (set(value),) if isinstance(value, set | frozenset) else parts[1]
+    return arguments, parts[2], list(parts[3] or ()), dict(parts[4] or ())
+
+
 class _Walk:
     def __init__(self, by_value: bool) -> None:
         self._by_value = by_value
@@ -63,7 +93,7 @@ class _Walk:
 
     def tree(self, value: Any) -> Any:
         kind = type(value)
-        if kind in _VERBATIM or (kind is int and -(2**63) <= value < 2**63):
+        if kind in _VERBATIM or (kind is int and -_HUGE < value < _HUGE):
             return value
         if kind is float:
             return value if value - value == 0 else ["float", repr(value)]
@@ -81,48 +111,49 @@ class _Walk:
             del self._seen[id(value)]  # it leads to no cycle, so it is spelled out wherever it occurs
         return tree
 
+    def _each(self, values: Iterable[Any]) -> list[Any]:
+        """The commonest values are settled here, since a call for each would double the time."""
+        return [
+            each if type(each) is str or (type(each) is int and -_HUGE < each < _HUGE) else self.tree(each)
+            for each in values
+        ]
+
     def _compound(self, value: Any) -> list[Any]:
-        kind, tree = type(value), self.tree
+        kind: Any = type(value)
+        each = self._each
         if kind is list or kind is tuple:
-            return [kind.__name__, *map(tree, value)]
+            return [kind.__name__, *each(value)]
         if kind is dict or kind is Counter:
             return [kind.__name__, *self._pairs(value)]
-        if isinstance(value, set | frozenset):
-            return [kind.__name__, *map(tree, sorted(value, key=self._rank))]
+        if _is_plain(kind):
+            fields: Any = object.__getstate__(value)
+            if type(fields) is tuple:  # a dict and slots
+                fields = {**(fields[0] or {}), **fields[1]}
+            return ["object", kind.__qualname__, *self._pairs(fields or {})]
+        if kind is set or kind is frozenset:
+            return [kind.__name__, *each(sorted(value, key=self._rank))]
         if kind is deque:
-            return ["deque", value.maxlen, *map(tree, value)]
+            return ["deque", value.maxlen, *each(value)]
         if kind is bytearray:
             return ["bytearray", value.hex()]
         if isinstance(value, type | FunctionType | BuiltinFunctionType):
             return ["name", value.__qualname__]
         if isinstance(value, Enum):
-            return ["enum", kind.__qualname__, tree(value.value)]
+            return ["enum", kind.__qualname__, self.tree(value.value)]
         if isinstance(value, tuple) and hasattr(value, "_fields"):
-            return ["record", kind.__qualname__, *map(tree, value)]
+            return ["record", kind.__qualname__, *each(value)]
         if isinstance(value, msgspec.Struct):
-            return ["record", kind.__qualname__, *map(tree, msgspec.structs.astuple(value))]
-        return self._instance(value)
+            return ["record", kind.__qualname__, *each(msgspec.structs.astuple(value))]
+        return ["opaque", kind.__qualname__, *each(_as_pickled(value))]
 
-    def _instance(self, value: Any) -> list[Any]:
-        """Anything else is described as pickle would describe it."""
-        try:
-            recipe: list[Any] = [*value.__reduce_ex__(4), None, None, None]
-        except TypeError as error:
-            raise GameError(f"the state must be plain data, but it cannot be hashed: {error}") from error
-        kind = type(value)
-        maker, arguments, state, items, pairs = recipe[:5]
-        restores_itself = hasattr(kind, "__setstate__") and not hasattr(kind, "__dataclass_fields__")
-        is_plain = maker.__name__ == "__newobj__" and len(arguments) == 1 and items is pairs is None
-        if is_plain and not restores_itself:
-            fields: Any = object.__getstate__(value)
-            own, slots = fields if isinstance(fields, tuple) else (fields, None)
-            return ["object", kind.__qualname__, *self._pairs({**(own or {}), **(slots or {})})]
-        parts = (arguments, state, list(items or ()), dict(pairs or ()))
-        return ["opaque", kind.__qualname__, *map(self.tree, parts)]
-
-    def _pairs(self, mapping: Mapping[Any, Any]) -> list[list[Any]]:
-        keys: Iterable[Any] = sorted(mapping, key=self._rank) if self._by_value else mapping
-        return [[self.tree(key), self.tree(mapping[key])] for key in keys]
+    def _pairs(self, mapping: Mapping[Any, Any]) -> list[Any]:
+        """Keys and values in turn."""
+        pairs: Iterable[tuple[Any, Any]] = mapping.items()
+        if self._by_value and set(map(type, mapping)) in ({str}, {int}):
+            pairs = sorted(pairs)
+        elif self._by_value:
+            pairs = sorted(pairs, key=lambda pair: self._rank(pair[0]))
+        return self._each(chain.from_iterable(pairs))
 
     def _rank(self, key: Any) -> tuple[int, Any]:
         if type(key) is str:
@@ -158,6 +189,10 @@ class _Builder:
         self._built[number] = built = self._compound(tree, number)
         return built
 
+    def _pairs(self, trees: list[Any]) -> Iterable[tuple[Any, Any]]:
+        values = map(self.value, trees)
+        return zip(values, values, strict=True)
+
     def _compound(self, tree: list[Any], number: int) -> Any:
         """What can be part of a cycle is registered empty, and then filled."""
         value, made = self.value, self._built
@@ -170,11 +205,11 @@ class _Builder:
                 made[number].extend(map(value, items))
             case [kind, *pairs] if kind in _MAPPINGS:
                 made[number] = _MAPPINGS[kind]()
-                dict.update(made[number], ((value(key), value(item)) for key, item in pairs))
+                dict.update(made[number], self._pairs(pairs))
             case ["object", name, *pairs]:
                 made[number] = object.__new__(self._classes[name])
-                for field, item in pairs:
-                    object.__setattr__(made[number], field, value(item))
+                for field, item in self._pairs(pairs):
+                    object.__setattr__(made[number], field, item)
             case [kind, *items] if kind in _COLLECTIONS:
                 return _COLLECTIONS[kind](map(value, items))
             case ["bytearray", text]:

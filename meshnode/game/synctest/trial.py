@@ -180,7 +180,7 @@ def _globals(game: Game) -> dict[str, str]:
 def _fingerprint(value: Any) -> str:
     try:
         return states.checksum(value)
-    except (GameError, RecursionError):
+    except Exception:  # a global can be anything
         return repr(value)
 
 

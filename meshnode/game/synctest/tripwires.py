@@ -1,5 +1,6 @@
 """Notices when game code reaches for the outside world, under whatever name it imported the way there."""
 
+import gc
 import os
 import random
 import sys
@@ -57,11 +58,13 @@ def watching(game_file: Path) -> Iterator[list[tuple[str, str]]]:
         if cause and (place := _place(frame, game_file)):
             tripped.append((cause, f"{name}() at {place}"))
 
+    gc.disable()  # or another library's finalizer could run inside a step
     sys.setprofile(profile)
     try:
         yield tripped
     finally:
         sys.setprofile(None)
+        gc.enable()
 
 
 def _builtin_cause(callee: Any) -> str | None:
