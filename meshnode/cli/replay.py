@@ -1,5 +1,5 @@
 import sys
-from contextlib import redirect_stdout
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
@@ -168,6 +168,52 @@ def view(
             _fail(f"{file}: {verdict.reason}")
         workers = Workers(game, OWN_FILE_LIMITS)
         serve_one(_load(game), workers, address, file.read_bytes(), verdict, open_browser=browser)
+
+
+@app.command()
+def log(
+    data: Annotated[Path, Argument(help="A relay's --data folder.")],
+    match: Annotated[str | None, Argument(help="Which match. Without it, they are listed.")] = None,
+    file: Annotated[Path | None, Argument(help="A new file for its log.")] = None,
+) -> None:
+    """Export a match's signed chain from a relay's store, with every signature on every input."""
+    from meshnode.relayfallback.chain.audit import export_log
+    from meshnode.relayfallback.chain.store import ChainStore
+
+    with refusing_bad_input():
+        if not (path := data / "chain.sqlite3").is_file():
+            raise ValueError(f"{data} is not a relay's data folder: it has no {path.name}")
+        with closing(ChainStore(path)) as store:
+            if match is None:
+                sys.stdout.writelines(f"{name}\n" for name in store.matches())
+            elif file is None:
+                raise ValueError("name a file for the log, after the match")
+            else:
+                export_log(store.log(match), file)
+
+
+@app.command()
+def audit(file: Annotated[Path, Argument(help="What `replay log` wrote.")]) -> None:
+    """Check every input and link of an exported signed chain. Exit 1 if not valid."""
+    from meshnode.inputs import rules_for
+    from meshnode.relayfallback.chain.audit import audit, read_log
+    from meshnode.ticks.notices import Ended
+    from meshnode.ticks.stream import Tick
+
+    found: dict[str, Any] = {"valid": True, "complete": False, "ticks": 0, "hash": None}
+    with refusing_bad_input():
+        try:
+            charter, links = read_log(file)
+            settings = charter.genesis.terms.settings
+            found |= {"session": charter.genesis.session_id.hex(), "relay": settings.relay_key.hex()}
+            for event in audit(charter, links, rules_for(settings.schema)):
+                if isinstance(event, Tick):
+                    found |= {"ticks": event.number + 1, "hash": event.hash.hex()}
+                found["complete"] = isinstance(event, Ended)
+        except ValueError as error:
+            found |= {"valid": False, "reason": str(error)}
+    _print_json(found)
+    raise typer.Exit(0 if found["valid"] else 1)
 
 
 @app.command(hidden=True)

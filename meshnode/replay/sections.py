@@ -13,6 +13,7 @@ STORED, DEFLATE, BZIP2, LZMA, LZMA_DELTA = range(5)
 MAX_THOROUGH_BYTES = 1 << 18
 MIN_COMPRESSED_BYTES = 24
 _SAMPLE_BYTES = 1 << 14
+_SLOW_READ_PENALTY = 1.02  # the others unpack several times slower than deflate, so they must earn it
 _RAW_DEFLATE = -15
 _LZMA_CHAINS = {
     LZMA: [{"id": lzma.FILTER_LZMA2, "dict_size": MAX_THOROUGH_BYTES, "lc": 0, "pb": 0}],
@@ -48,7 +49,7 @@ def shrink_thoroughly(data: bytes) -> bytes:
         candidates.append(bytes([BZIP2]) + bz2.compress(data, 3))
         for method, chain in _LZMA_CHAINS.items():
             candidates.append(bytes([method]) + lzma.compress(data, lzma.FORMAT_RAW, filters=chain))
-    return min(candidates, key=len)
+    return min(candidates, key=lambda each: len(each) * (1 if each[0] <= DEFLATE else _SLOW_READ_PENALTY))
 
 
 class Expander:

@@ -24,7 +24,7 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {VERSION};
 CREATE TABLE game (name TEXT NOT NULL);
 CREATE TABLE replays (id TEXT PRIMARY KEY, verdict BLOB NOT NULL, recording BLOB NOT NULL);
--- One row per match. `points` is the score, if that is a number.
+-- One row per match.
 CREATE TABLE scores (
     session TEXT PRIMARY KEY, id TEXT NOT NULL, ticks INTEGER NOT NULL, points REAL, added REAL NOT NULL
 );
@@ -36,6 +36,14 @@ _LIST = """
 INSERT INTO scores VALUES (?, ?, ?, ?, ?) ON CONFLICT (session) DO UPDATE
 SET id = excluded.id, ticks = excluded.ticks, points = excluded.points WHERE excluded.ticks > ticks
 """
+
+
+def _points(score: Any) -> float | None:
+    """What a score is ranked by: itself if it is a number, or the best of a list of numbers."""
+    numbers = score if isinstance(score, list) else [score]
+    if numbers and all(isinstance(each, int | float) and abs(each) < 1e308 for each in numbers):
+        return float(max(numbers))
+    return None
 
 
 class Store:
@@ -78,9 +86,9 @@ class Store:
         with self._lock, self._db:
             self._db.execute("INSERT OR IGNORE INTO replays VALUES (?, ?, ?)", [id, encoded, recording])
             if verdict.valid and verdict.ticks and verdict.recorded_by is not None:
-                is_number = isinstance(verdict.score, int | float) and abs(verdict.score) < 1e308
-                points = float(verdict.score) if is_number else None
-                self._db.execute(_LIST, [verdict.session, id, verdict.ticks, points, time.time()])
+                self._db.execute(
+                    _LIST, [verdict.session, id, verdict.ticks, _points(verdict.score), time.time()]
+                )
         return id
 
     def verdict(self, id: str) -> dict[str, Any] | None:
@@ -92,7 +100,7 @@ class Store:
         return recording
 
     def scores(self) -> list[dict[str, Any]]:
-        """Highest first where scores are numbers, and otherwise newest first."""
+        """Highest first, and newest first among scores that cannot be ranked."""
         query = (
             "SELECT id, verdict FROM scores JOIN replays USING (id) ORDER BY points DESC, added DESC LIMIT ?"
         )

@@ -52,8 +52,8 @@ async def test_from_the_list_to_playing_pausing_and_seeking(tmp_path, start_serv
     names = {script.identities[1].public: MARKUP}
     await upload(url, script.record(tmp_path / "r", claim=script.score(), names=names))
     await page.goto(url)
-    await expect(page.locator("tbody td").nth(1)).to_have_text(str(script.score()))
-    await expect(page.locator("tbody td").nth(3)).to_have_text(f"Player 0, {MARKUP}")
+    await expect(page.locator("tbody td").nth(0)).to_have_text(str(script.score()))
+    await expect(page.locator("tbody td").nth(2)).to_have_text(f"Player 0, {MARKUP}")
     assert await page.locator("img").count() == 0
     await page.get_by_text("Watch").click()
 

@@ -1,6 +1,6 @@
 import { byId, duration, element, getJson, playerName, scoreText } from "./common.js";
 
-function row(entry, index) {
+function row(entry) {
   const link = element("a", "", "Watch");
   link.href = `replays/${entry.id}`;
   const names = entry.players.flatMap((player) => [", ", element("bdi", "", playerName(player))]).slice(1);
@@ -8,7 +8,6 @@ function row(entry, index) {
   return element(
     "tr",
     "",
-    element("td", "quiet figures", index + 1),
     element("td", "figures strong", scoreText(entry.score)),
     element("td", "", entry.name ?? ""),
     element("td", "", ...names),
