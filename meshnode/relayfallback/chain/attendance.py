@@ -18,7 +18,7 @@ class Attendance:
         self.is_held = True  # no tick closes: the relay has just started, or was itself cut off
         self.silent: tuple[int, ...] = ()
         self.attended_ns = now_ns  # when a player was last heard
-        self.silence_ns = min(SECOND_NS, settings.drop_timeout_ms * MS_NS * 4 // 5)
+        self._silence_ns = min(SECOND_NS, settings.drop_timeout_ms * MS_NS * 4 // 5)
         self._settings = settings
         self._writer = writer
         self._drop_ns = settings.drop_timeout_ms * MS_NS
@@ -31,7 +31,7 @@ class Attendance:
         known = {seat: clients[key] for seat, key in enumerate(tip.seats) if key in clients}
         players = {seat: client for seat, client in known.items() if client.wish != WATCH}
         heard = {
-            seat: client for seat, client in players.items() if now_ns - client.heard_ns < self.silence_ns
+            seat: client for seat, client in players.items() if now_ns - client.heard_ns < self._silence_ns
         }
         caught_up = tip.position - max(self._settings.tick_rate, MIN_JOIN_LAG_LINKS)
         joined = tuple(
@@ -44,7 +44,13 @@ class Attendance:
             self.is_held, self._deserted_ns = True, now_ns
             return NO_CHANGES
         self.attended_ns = now_ns
-        if not self.silent or now_ns - self._deserted_ns > min(self._drop_ns, MAX_HOLD_NS):
+        intake = self._writer.intake
+        rtts_ms = {seat: heard[seat].rtt_ms for seat in tip.roster if seat in heard}
+        for seat, rtt_ms in rtts_ms.items():
+            intake.state.seats[seat].rtt_ms = rtt_ms or 0
+        intake.schedule.review_delays()
+        are_all_here = not self.silent and None not in rtts_ms.values()
+        if are_all_here or now_ns - self._deserted_ns > min(self._drop_ns, MAX_HOLD_NS):
             self.is_held = False
 
         dropped = self._holding_up(now_ns)

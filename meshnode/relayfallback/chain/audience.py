@@ -15,6 +15,7 @@ class Client:
         self.key = key
         self.heard_ns = now_ns
         self.wish = WATCH
+        self.rtt_ms: int | None = None
         self._position: int | None = None  # None until its first Sync
         self._sent_until = 0
         self._bulk: deque[tuple[int, int]] = deque()  # unconfirmed large frames: (end position, bytes)
@@ -28,6 +29,8 @@ class Client:
         """Take a heartbeat, and return the history that it asks for."""
         start, until = min(sync.position, head), min(sync.until, head)
         self._position = start
+        if sync.rtt_ms is not None:
+            self.rtt_ms = sync.rtt_ms
         self._sent_until = max(self._sent_until, start)
         while self._bulk and self._bulk[0][0] <= start:
             self._bulk_bytes -= self._bulk.popleft()[1]

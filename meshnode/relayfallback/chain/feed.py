@@ -55,6 +55,8 @@ class Feed:
         self.head = max(self.head, head.position)
         if self.head <= self._tip.position:
             self.served_ns = now_ns
+        if not self._rtts_ns:  # the first tick waits for everyone's round trip
+            self._synced_ns = now_ns - HEARTBEAT_NS
         self._rtts_ns.append(now_ns - sent_ns)
         self.rtt_ns = sorted(self._rtts_ns)[(len(self._rtts_ns) - 1) // 2]
         # The relay read its clock between the two readings here. Moving only as far as that demands
@@ -81,9 +83,10 @@ class Feed:
     def sync(self, wish: int, now_ns: int) -> Sync:
         position = until = self._tip.position
         if self.head > position:
-            self._fetched_from, until = position, min(self._early, default=EVERYTHING)
+            self._fetched_from, until = position, max(self._early, default=EVERYTHING)
         self._synced_ns, self._unconfirmed_bytes = now_ns, 0
-        return Sync(position, until, now_ns - self._born_ns, min(self.rtt_ns // MS_NS, 60_000), wish)
+        rtt_ms = min(self.rtt_ns // MS_NS, 60_000) if self._rtts_ns else None
+        return Sync(position, until, now_ns - self._born_ns, rtt_ms, wish)
 
 
 def _size(link: Link) -> int:

@@ -18,7 +18,7 @@ from meshnode.relayfallback.chain.links import (
 from meshnode.relayfallback.chain.verifier import ChainError, Verifier
 from meshnode.ticks.items import Batch
 from meshnode.ticks.ledger import Ledger, first_state
-from meshnode.ticks.notices import Checkpointed, GameEvent
+from meshnode.ticks.notices import Checkpointed, GameEvent, Seated
 from meshnode.ticks.records import FRESH, REPEATED, RosterRecord, TickRecord
 from meshnode.ticks.rules import InputRules
 from meshnode.ticks.schedule import Schedule, announce
@@ -58,7 +58,8 @@ class Follower:
         """The events of the next link, which `verifier.open` has passed. Raises ChainError."""
         ledger, state = self.ledger, self.ledger.state
         batches = self.verifier.accept(link, header, extras)
-        events: list[GameEvent] = []
+        first_seat = len(self.tip.seats) - len(extras.seated)
+        events: list[GameEvent] = [Seated(*each) for each in enumerate(extras.seated, first_seat)]
         if extras.checkpoint is not None:
             self._check_checkpoint(header, extras.checkpoint)
             events.append(Checkpointed(extras.checkpoint))

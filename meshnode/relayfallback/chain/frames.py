@@ -35,7 +35,7 @@ class Sync(_Frame, tag=1):
     position: Number
     until: Number
     sent_ns: Count
-    rtt_ms: Annotated[int, Meta(ge=0, le=60_000)]
+    rtt_ms: Annotated[int, Meta(ge=0, le=60_000)] | None  # None until a Head has come
     wish: Annotated[int, Meta(ge=WATCH, le=LEAVE)]
 
 

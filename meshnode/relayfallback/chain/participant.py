@@ -20,7 +20,7 @@ from meshnode.relayfallback.chain.links import (
 from meshnode.relayfallback.chain.senders import InputSender, NoteSender
 from meshnode.relayfallback.chain.verifier import ChainError
 from meshnode.ticks.items import Input, Item
-from meshnode.ticks.notices import Checkpointed, LinkStatus, Provisional, Status
+from meshnode.ticks.notices import Checkpointed, LinkStatus, Provisional, Status, first_seeds, seed_ahead
 from meshnode.ticks.player import Player
 from meshnode.ticks.rules import InputRules
 from meshnode.ticks.schedule import MS_NS
@@ -74,6 +74,7 @@ class Participant:
         self._compared = (0, now_ns)  # the stream's position at the last comparison of chains, and when
         self._leaving_ns: int | None = None
         self._left_ns: int | None = None
+        player.events += first_seeds(self._follower.stream)
         self._catch_up()
 
     def receive(self, reply: Struct, now_ns: int) -> None:
@@ -105,7 +106,8 @@ class Participant:
         if now_ns >= feed.sync_ns() or self._wish != wish:
             self.outgoing.append(encode(feed.sync(self._wish, now_ns)))
         if now_ns - feed.served_ns > self._settings.stall_timeout_ms * MS_NS:
-            withheld = f"withholds the chain from position {self._tip.position}"
+            newest = self._follower.verifier.newest
+            withheld = f"withholds the link after {newest.name if newest else 'the start'}"
             self.end_reason = f"the relay {withheld if feed.head > self._tip.position else 'does not answer'}"
         self._report(now_ns)
         return min([feed.sync_ns(), *filter(None, deadlines)])
@@ -153,8 +155,8 @@ class Participant:
             problem for sender, problem in follower.ledger.problems if sender == seat and self._notes
         ]
         follower.ledger.problems.clear()
-        if self._is_current:
-            player.announce_seeds(follower.stream)
+        if link.inputs is not None:
+            player.events.append(seed_ahead(follower.stream))
 
         if extras.ask is not None:
             self._asked_at, self._vouch_ns = extras.position, now_ns

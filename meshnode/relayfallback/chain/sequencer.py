@@ -100,7 +100,7 @@ class Sequencer:
                 if self._intake.add_note(seat, note, self._now_ns):
                     self._flush_notes()  # no tick may close between a pause and its link
             case frames.Sync():
-                self._sync(client, seat, request)
+                self._sync(client, request)
             case frames.Vouch():
                 self._writer.collector.add(peer, request)
 
@@ -113,7 +113,9 @@ class Sequencer:
         if self._log.charter is None or self._tip.end is not None:
             return epoch_ns + self._review_ns
         intake = self._intake
-        if not self._attendance.is_held and self._tip.roster:
+        if self._attendance.is_held or not self._tip.roster:
+            intake.state.origin_ns = None
+        else:
             intake.state.time_ns = self._now_ns
             for record in intake.schedule.close_ticks():
                 self._seal(intake.slots(record.payloads))
@@ -167,11 +169,11 @@ class Sequencer:
         for each in greeted:
             self._send(each, welcome)
 
-    def _sync(self, client: Client, seat: int | None, sync: frames.Sync) -> None:
+    def _sync(self, client: Client, sync: frames.Sync) -> None:
         if client.wish not in (sync.wish, frames.LEAVE):  # an overtaken heartbeat does not undo a leave
             client.wish, self._review_ns = sync.wish, 0
-        if seat in self._intake.state.seats:
-            self._intake.state.seats[seat].rtt_ms = sync.rtt_ms
+        if self._attendance.is_held:
+            self._review_ns = 0
         position, typical_rtt_ms = self._tip.position, self._intake.schedule.typical_rtt_ms
         self._send(
             client.key,
@@ -221,9 +223,6 @@ class Sequencer:
             self._change(Changes(leavers=tip.roster))
         else:
             self._change(attendance.review(self._clients, now_ns))
-            self._intake.schedule.review_delays()
-            if attendance.is_held:
-                self._intake.state.origin_ns = None
             if now_ns - attendance.attended_ns > stall_ns:
                 self._change(Changes(end="the relay has heard no player for the stall timeout"))
 

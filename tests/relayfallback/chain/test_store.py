@@ -1,0 +1,66 @@
+import sqlite3
+
+import pytest
+
+from meshnode.relayfallback.chain.store import FORMAT_VERSION, ChainStore
+
+
+def fill(store, name, count):
+    log = store.log(name)
+    log.begin(b"charter of " + name.encode())
+    for position in range(count):
+        log.append(position, b"%d" % position, is_tick=position < 7, eventful=position in (2, 4))
+    return log
+
+
+def test_only_what_was_committed_is_there_after_a_crash(tmp_path):
+    store = ChainStore(tmp_path / "chain.sqlite3")
+    log = fill(store, "one", 10)
+    store.commit()
+    log.append(10, b"never sent", True, False)
+    store.close()
+
+    store = ChainStore(tmp_path / "chain.sqlite3")
+    log = store.log("one")
+    assert log.charter == b"charter of one"
+    assert list(log.read(8)) == [b"8", b"9"]
+    assert list(log.read(3, 5)) == [b"3", b"4"]
+    assert list(log.outline()) == [b"2", b"4", b"6", b"9"]
+    assert log.count_bytes() == 10
+    store.close()
+
+
+def test_a_position_takes_no_second_link():
+    store = ChainStore(":memory:")
+    log = fill(store, "one", 3)
+    with pytest.raises(sqlite3.IntegrityError):
+        log.append(2, b"another", True, False)
+    store.close()
+
+
+def test_deleting_a_match_frees_its_space_and_spares_the_others(tmp_path):
+    path = tmp_path / "chain.sqlite3"
+    store = ChainStore(path)
+    fill(store, "kept", 3)
+    fill(store, "'; DROP TABLE links; --", 3).append(3, bytes(2_000_000), False, False)
+    store.commit()
+    store.delete("'; DROP TABLE links; --")
+    assert store.matches() == ["kept"]
+    assert list(store.log("kept").read()) == [b"0", b"1", b"2"]
+    assert list(fill(store, "new", 1).read()) == [b"0"]
+    assert store.log("unknown").charter is None
+    store.close()
+    assert path.stat().st_size < 200_000
+
+
+def test_a_foreign_or_later_file_is_refused_and_left_alone(tmp_path):
+    later, foreign = tmp_path / "later", tmp_path / "foreign"
+    database = sqlite3.connect(later)
+    database.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
+    database.close()
+    foreign.write_text("not a database " * 100)
+    for path, cause in [(later, "later release"), (foreign, "not a database")]:
+        before = path.read_bytes()
+        with pytest.raises(ValueError, match=f"{path.name}: .*{cause}"):
+            ChainStore(path)
+        assert path.read_bytes() == before
