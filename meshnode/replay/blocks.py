@@ -34,8 +34,9 @@ MAX_COLUMNS = 256
 _COLUMNS_PER_LOCAL = MAX_COLUMNS // MAX_LOCAL_PLAYERS
 _RECORD_WEIGHT_BYTES = 64
 _INPUT_WEIGHT_BYTES = 16
-_MAX_RECORDS = BLOCK_WEIGHT_BYTES // _RECORD_WEIGHT_BYTES + 1
-_MAX_INPUTS = BLOCK_WEIGHT_BYTES // _INPUT_WEIGHT_BYTES + MAX_PLAYERS
+# What a reader accepts. The weights keep a block within these.
+_MAX_RECORDS = 1 << 16
+_MAX_INPUTS = 1 << 18
 # Stands for MISSING with no payload. The columns then repeat the row before, which costs nothing.
 _LAPSED = 3
 
@@ -53,7 +54,7 @@ class Lineup(Struct, array_like=True):
 
 
 class Block(Struct, array_like=True):
-    lineups: list[Lineup]
+    lineups: Annotated[list[Lineup], Meta(max_length=_MAX_RECORDS)]
     inputs: Annotated[list[Column], Meta(min_length=1, max_length=MAX_COLUMNS)]
     # Apart, because a game that speaks only when its input changes makes each of the two constant.
     statuses_if_same: bytes
@@ -64,7 +65,9 @@ class Block(Struct, array_like=True):
 
 
 _decode_block = msgspec.msgpack.Decoder(Block).decode
-_decode_others = msgspec.msgpack.Decoder(list[tuple[Count, Other]]).decode
+_decode_others = msgspec.msgpack.Decoder(
+    Annotated[list[tuple[Count, Other]], Meta(max_length=_MAX_RECORDS)]
+).decode
 
 
 def weight_bytes(record: Record) -> int:

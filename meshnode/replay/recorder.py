@@ -122,7 +122,7 @@ class Recorder:
                 if checkpoint is not None:
                     self._writer.checkpoint(checkpoint)
                 self._written_bytes = total_bytes
-        except (OSError, ValueError) as error:
+        except Exception as error:  # or the file would be signed as whole, with its tail missing
             self._failure = _cause(error)
 
     def _describe_failure(self) -> str:
@@ -170,7 +170,7 @@ def _label(text: str) -> str:
 
 
 def _cause(error: Exception) -> str:
-    return getattr(error, "strerror", None) or str(error)
+    return getattr(error, "strerror", None) or str(error) or repr(error)
 
 
 def pack(path: Path, identity: Identity) -> None:

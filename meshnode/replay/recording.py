@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from itertools import chain, islice
+from os import SEEK_END
 from typing import BinaryIO, TypeVar
 
 import msgspec
@@ -78,9 +79,12 @@ class Recording:
             self.header.charter.verify()
         except TrustError as error:
             raise ReplayError(str(error)) from None
-        self.size_bytes = file.seek(0, 2)
         self.end = self._read_end(first)
         self.rewind()
+
+    @property
+    def size_bytes(self) -> int:
+        return self._file.seek(0, SEEK_END)
 
     def rewind(self) -> None:
         """Forget what a walk has found. It is to be believed only once the walk has ended."""

@@ -4,6 +4,7 @@ import asyncio
 import faulthandler
 import os
 import sys
+from contextlib import suppress
 from io import BytesIO
 from typing import TypeVar
 
@@ -20,6 +21,7 @@ from meshnode.replay.verdict import Verdict, verify_file
 
 MAX_RUNNING = 2
 MAX_WAITING = 16
+MAX_WORKER_BYTES = 2 << 30
 
 _MODULE = () if getattr(sys, "frozen", False) else ("-m", "meshnode")  # a folder build is its own interpreter
 _WORKER_COMMAND = (sys.executable, *_MODULE, "replay", "work")
@@ -108,6 +110,11 @@ def work() -> None:
     """Be a worker: read one job from standard input, and write its result to standard output."""
     job = msgspec.json.decode(sys.stdin.buffer.read(), type=_Job)
     faulthandler.dump_traceback_later(2 * job.limits.seconds, exit=True)  # in case the service has died
+    if sys.platform != "win32":
+        import resource
+
+        with suppress(ValueError, OSError):  # it has a lower limit already, or the system has none
+            resource.setrlimit(resource.RLIMIT_DATA, (MAX_WORKER_BYTES, MAX_WORKER_BYTES))
     with open(os.dup(1), "wb") as output:
         os.dup2(2, 1)  # a game may print
         output.write(msgspec.json.encode(_do(job)))
