@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench clients sidecar clean
 
 demo: $(VENV)/.has-package
 	$(BIN)/meshnode demo
@@ -18,6 +18,15 @@ lint: $(VENV)/.has-test $(VENV)/.has-lint
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks
+
+# The packages of the TypeScript and Rust clients, for whichever toolchain is installed.
+clients:
+	if command -v npm >/dev/null; then cd clients/typescript && npm install --no-audit --no-fund; fi
+	if command -v cargo >/dev/null; then cd clients/rust && cargo build --examples; fi
+
+# dist/meshnode/: the `meshnode` command for players who have no Python.
+sidecar: $(VENV)/.has-freeze
+	$(BIN)/python -m PyInstaller --noconfirm --log-level WARN --workpath build/sidecar clients/sidecar.spec
 
 clean:
 	rm -rf $(VENV) build dist
