@@ -35,7 +35,9 @@ def obey(request):
     elif request["do"] == "load":
         distances = list(slots[request["slot"]])
     elif request["do"] == "checksum":
-        value = reduce(lambda total, distance: (total * 31 + distance) % 1000000007, slots[request["slot"]], 0)
+        value = reduce(
+            lambda total, distance: (total * 31 + distance) % 1000000007, slots[request["slot"]], 0
+        )
         print(f"tick {request['tick']} hash {value}", flush=True)
         send("checksum", tick=request["tick"], value=str(value))
 

@@ -1,8 +1,11 @@
-"""The other languages' tools. A test that needs one that is missing is skipped."""
+"""Builds the clients. A test whose toolchain is missing is skipped, or fails if MESHNODE_NO_SKIP is set."""
 
 import json
+import os
 import shutil
 import subprocess
+import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -10,10 +13,15 @@ import pytest
 ROOT = Path(__file__).parents[2]
 CLIENTS = ROOT / "clients"
 VECTORS = json.loads((CLIENTS / "vectors.json").read_text())
+MESHNODE = [sys.executable, "-m", "meshnode"]
+
+
+def missing(reason):
+    (pytest.fail if os.environ.get("MESHNODE_NO_SKIP") else pytest.skip)(reason)
 
 
 def tool(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+    return shutil.which(name) or missing(f"{name} is not installed")
 
 
 def run(*command, **options):
@@ -25,4 +33,40 @@ def run(*command, **options):
 def tsc():
     tool("node")
     found = shutil.which("tsc", path=CLIENTS / "typescript/node_modules/.bin")
-    return found or pytest.skip("the TypeScript client's packages are not installed: run `make clients`")
+    return found or missing("the TypeScript client's packages are not installed: run `make clients`")
+
+
+@cache
+def typescript():
+    tsc()
+    run(tool("npm"), "run", "build", "--no-update-notifier", cwd=CLIENTS / "typescript")
+    return CLIENTS / "typescript"
+
+
+@cache
+def cargo(*arguments):
+    if not (CLIENTS / "rust/Cargo.lock").exists():
+        tool("cargo")
+        missing("the Rust client's crates are not fetched: run `make clients`")
+    return run(tool("cargo"), *arguments, "--offline", "--target-dir", "target", cwd=CLIENTS / "rust")
+
+
+@cache
+def csharp(source):
+    program = ROOT / "build/csharp" / source.with_suffix(".exe").name
+    program.parent.mkdir(parents=True, exist_ok=True)
+    runtime = (CLIENTS / "csharp/Runtime").glob("*.cs")
+    run(tool("mcs"), "-warnaserror", "-optimize", f"-out:{program}", source, *runtime)
+    return [tool("mono"), program]
+
+
+def example(language, name):
+    """The command that runs one of a client's examples."""
+    if language == "python":
+        return [sys.executable, CLIENTS / f"python/{name}.py"]
+    if language == "typescript":
+        return [tool("node"), typescript() / f"examples/{name}.mjs"]
+    if language == "csharp":
+        return csharp(CLIENTS / f"csharp/Samples~/{name.title()}/{name.title()}.cs")
+    cargo("build", "--examples")
+    return [shutil.which(name, path=CLIENTS / "rust/target/debug/examples")]

@@ -89,6 +89,9 @@ interface Events {
     mode: "mesh" | "relay";
     tick_rate: number;
     input_delay: number;
+    name: string;
+    founders: number;
+    seats: number;
     schema: object | null;
   };
   clock: { next_tick: number; due_in_us: number; input_delay: number };
