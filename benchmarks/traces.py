@@ -26,7 +26,7 @@ async def play_trace(trace, tick_rate, ticks=None, **session):
     ]
     commands = [[command for given in row for command in given.commands] for row in expected]
     async with sidecars(trace.players, tick_rate=tick_rate, schema=schema.json, **session) as nodes:
-        finals = [_feed(node, row[:ticks], tick_rate) for node, row in zip(nodes, trace.inputs, strict=True)]
+        finals = [feed(node, row[:ticks], tick_rate) for node, row in zip(nodes, trace.inputs, strict=True)]
         timeout_s = 60 + 2 * ticks / tick_rate
 
         def arrived(final, seat):
@@ -59,7 +59,7 @@ async def play_trace(trace, tick_rate, ticks=None, **session):
     )
 
 
-def _feed(node, inputs, tick_rate):
+def feed(node, inputs, tick_rate):
     """Keep a node supplied, and return the list that its ticks go into."""
     final, sent = [], 0
 

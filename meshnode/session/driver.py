@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from meshnode.net.transport import Transport
 from meshnode.session.engine import Engine
-from meshnode.ticks.notices import Ended, GameEvent, LinkStatus, Started, Status
+from meshnode.ticks.notices import Ended, GameEvent, LinkStatus, Seated, Started, Status
 
 MILLISECOND_NS = 1_000_000
 MAX_SLEEP_MS = 60_000
@@ -40,7 +40,7 @@ class Driver:
         self._deliver = deliver
         self._loop = asyncio.get_running_loop()
         self.finished: asyncio.Future[Ended] = self._loop.create_future()
-        self._players: tuple[bytes, ...] = ()
+        self._keys: dict[int, bytes] = {}  # by seat
         self._timer: asyncio.TimerHandle | None = None
         self._deadline_ns = 0
         self._is_awake = False
@@ -87,7 +87,9 @@ class Driver:
             if isinstance(event, Status):
                 events[index] = Status(event.mode, event.missing, tuple(map(self._with_path, event.links)))
             elif isinstance(event, Started):
-                self._players = event.players
+                self._keys = dict(enumerate(event.players))
+            elif isinstance(event, Seated):
+                self._keys[event.player] = event.key
         self._deliver(events)
         if events and isinstance(events[-1], Ended):
             self.finished.set_result(events[-1])
@@ -112,5 +114,5 @@ class Driver:
 
     def _with_path(self, link: LinkStatus) -> LinkStatus:
         """The engine knows whom it hears. Only the transport knows by which way."""
-        path = self.transport.path(self._players[link.player]) if link.player < len(self._players) else None
+        path = self.transport.path(self._keys.get(link.player, b""))
         return LinkStatus(link.player, path.name, path.rtt_ms) if path else link

@@ -16,6 +16,7 @@ from meshnode.ticks.notices import (
     Paused,
     Problem,
     Provisional,
+    Seated,
     Seed,
     Snapshot,
     Started,
@@ -139,6 +140,8 @@ def _notice(event: GameEvent) -> dict[str, Any] | None:
             }
         case RosterChange(index, change):
             return {"event": "roster", "index": index, "joined": change.joined, "left": change.left}
+        case Seated(player, key):
+            return {"event": "seated", "player": player, "key": key.hex()}
         case Waiting(missing):
             return {"event": "status", "mode": "mesh", "missing": missing, "links": [], "started": False}
         case Status() | Paused() | Desync() | Snapshot() | Ended():

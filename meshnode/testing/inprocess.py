@@ -45,7 +45,7 @@ class Cluster:
         """Those who were not killed, and whose match has not ended."""
         return [self[index] for index in sorted(self._drivers) if not self[index].ended]
 
-    async def start(self, index: int) -> Player:
+    async def join(self, index: int) -> Player:
         """Start a late player or a spectator, or restart a player with nothing but its key."""
         self.kill(index)
         opening = open_file(self._file, self._identities[index], impairment=self._impairment)
@@ -63,7 +63,7 @@ class Cluster:
         self._players[index] = player = Player(engine, opening.terms, self._game, driver.wake)
         return player
 
-    restart = start
+    restart = join
 
     def kill(self, index: int) -> None:
         """Stop a node with no word to its peers, as in a crash."""
@@ -73,19 +73,19 @@ class Cluster:
 
     async def run_until(
         self,
-        condition: Callable[[], object] | None = None,
+        until: Callable[[], object] | None = None,
         *,
         tick: int | None = None,
         timeout_s: float = TIMEOUT_S,
     ) -> None:
-        """Wait until `condition()` is true and every live node has `tick`. Raises TimeoutError."""
+        """Wait until `until()` is true and every live node has `tick`. Raises TimeoutError."""
 
         def is_reached() -> bool:
             for driver in self._drivers.values():
                 if driver.finished.done():
                     driver.finished.result()  # raises what the game raised
             has_tick = tick is None or min((player.tick for player in self.live), default=-1) >= tick
-            return has_tick and (condition is None or bool(condition()))
+            return has_tick and (until is None or bool(until()))
 
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
@@ -129,7 +129,7 @@ async def cluster(
         match = Cluster(write_session(Path(folder), players, **session), loaded, impairment)
     try:
         for index in range(players):
-            await match.start(index)
+            await match.join(index)
         await match.run_until(lambda: all(player.started for player in match))
         yield match
     finally:

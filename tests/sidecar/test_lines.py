@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from meshnode.session.node import Node
 
 from meshnode.inputs.traces import STRATEGY_SCHEMA
+from meshnode.session.node import Node
 from meshnode.sidecar.core import Sidecar
 from meshnode.sidecar.events import Renderer
 from meshnode.sidecar.ops import MATCH_OPS
