@@ -78,7 +78,6 @@ class Join(_Item, tag=10, frozen=True):
 
 class ForkProof(_Item, tag=11, frozen=True):
     seat: Seat
-    event_key: Short
     first: Short
     second: Short
 

@@ -108,7 +108,7 @@ class Ledger:
             case items.Ready():
                 state.seats[seat].ready = True
             case items.Pause(paused) if paused != state.paused and self._rate:
-                state.paused, state.origin_ns = paused, None
+                state.paused, state.paused_by, state.origin_ns = paused, seat, None
                 self.notices.append(Paused(paused, state.next_tick, seat))
             case items.SnapshotClaim(tick, claim) if state.snapshot_tick < tick < state.next_tick:
                 player = state.seats[seat]

@@ -50,6 +50,10 @@ class Outbox:
     def is_empty(self) -> bool:
         return not self._items and not self._loose
 
+    @property
+    def settled_count(self) -> int:
+        return self._first
+
     def add(self, item: Item) -> None:
         self._pack_loose()
         self._items.append(item)

@@ -35,6 +35,7 @@ class LedgerState(Struct, array_like=True):
     origin_tick: int = 0
     patient_until_ns: int | None = None  # no tick counts as due earlier; None until the next round sets it
     paused: bool = False
+    paused_by: int = 0  # or resumed by
     turns: tuple[int, ...] = ()  # the roster, shuffled for the current block of ticks
 
     draws: dict[str, tuple[int, int]] = field(default_factory=dict)  # open: id -> (sender, rounds to wait)

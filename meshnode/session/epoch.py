@@ -1,0 +1,135 @@
+"""One epoch as a member runs it: one roster, one graph. Joins gossip to voting, and voting to the ledger."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from meshnode.dag.event import REVEAL_BYTES, Event, EventKey, commitment_to
+from meshnode.gossip.mail import Mail
+from meshnode.gossip.routes import Routes
+from meshnode.gossip.spreader import Spreader
+from meshnode.session.membership import Membership
+from meshnode.session.peers import Peers, SessionClock
+from meshnode.ticks.items import decode_batch
+from meshnode.ticks.ledger import Ledger
+from meshnode.ticks.rules import InputRules
+from meshnode.ticks.state import LedgerState
+from meshnode.trust.identity import Identity, tagged_hash
+from meshnode.trust.terms import Member, Roster, Terms
+from meshnode.voting.hashgraph import Hashgraph
+
+MS_NS = 1_000_000
+
+
+@dataclass
+class Surroundings:
+    """What stays the same for one node process, from epoch to epoch."""
+
+    terms: Terms
+    rules: InputRules
+    identity: Identity
+    event_key: EventKey
+    entropy: Callable[[int], bytes]
+    make_epoch: Callable[..., "Epoch"]  # the simulator's cheats bring their own
+    early_decision: bool = True
+    mail: Mail = field(default_factory=Mail)
+    routes: Routes = field(default_factory=Routes)
+    peers: Peers = field(default_factory=Peers)
+    clock: SessionClock = field(default_factory=SessionClock)
+    outgoing: list[tuple[bytes, bytes]] = field(default_factory=list)
+
+    @property
+    def keepalive_ns(self) -> int:
+        """A member with nothing to say makes an event this often. That is how it is known to be alive."""
+        return min(400, self.terms.settings.drop_timeout_ms // 5) * MS_NS
+
+    def own_entry(self, roster: Roster) -> Member | None:
+        """This identity's entry in a roster, whichever process it names."""
+        return next((member for member in roster if member.identity == self.identity.public), None)
+
+    def is_in(self, roster: Roster) -> bool:
+        entry = self.own_entry(roster)
+        return entry is not None and entry.event_key == self.event_key.public
+
+
+class Epoch:
+    def __init__(
+        self,
+        around: Surroundings,
+        session: bytes,
+        number: int,
+        anchor: bytes,
+        roster: Roster,
+        state: LedgerState,
+        on_event: Callable[[int, Event], None],
+    ) -> None:
+        """`anchor` is the digest of the closing before. `on_event` gets each peer's new event, by seat."""
+        self.number = number
+        self.anchor = anchor
+        self.id = tagged_hash("epoch", session, anchor)
+        self.roster = roster
+        self.me = [member.identity for member in roster].index(around.identity.public)
+        self.seat = roster[self.me].seat
+        self.ledger = Ledger(around.terms.settings, around.rules, state, roster)
+        self.membership = Membership(around.terms, session, number, roster, state)
+        self.hashgraph = Hashgraph(
+            len(roster), time_ns=state.time_ns, beacon=state.beacon, early=around.early_decision
+        )
+        self.gossip = Spreader(
+            self.id,
+            roster,
+            self.me,
+            accept=self._accept,
+            rtt_ns=around.peers.rtt_ns,
+            mail=around.mail,
+            routes=around.routes,
+            keepalive_ns=around.keepalive_ns,
+        )
+        self.gossip.pace.set_round_trip(around.peers.typical_rtt_ns(self.gossip.members))
+        self.next_roster: Roster | None = None  # set by the round that ends the epoch
+        self._around = around
+        self._on_event = on_event
+        self._secret = b""
+
+    def is_pending(self, time_ns: int) -> bool:
+        """Whether something waits for more rounds."""
+        return self.gossip.unfinal_payloads > 0 or time_ns >= self.needs_rounds_at_ns()
+
+    def needs_rounds_at_ns(self) -> int:
+        ticks, joins = self.ledger.needs_rounds_at_ns(), self.membership.needs_rounds_at_ns()
+        return min(1 << 62 if ticks is None else ticks, 1 << 62 if joins is None else joins)
+
+    def create(self, payload: bytes, time_ns: int, now_ns: int) -> None:
+        chain = self.gossip.graph.chains[self.me]
+        event = Event(self.me, chain[-1] if chain else None, self.gossip.next_parents(), time_ns, payload)
+        self.hashgraph.place(event)
+        if event.is_witness:
+            event.reveal, self._secret = self._secret, self._around.entropy(REVEAL_BYTES)
+            event.commitment = commitment_to(self._secret)
+        self._around.event_key.sign(event, self.id)
+        self.hashgraph.add(event)
+        self.gossip.publish(event, now_ns, pending=self.is_pending(time_ns))
+
+    def run_round(self) -> bool:
+        """Put the next decided round through the ledger. False if there is none, or the epoch has ended."""
+        final = self.hashgraph.next_final() if self.next_roster is None else None
+        if final is None:
+            return False
+        payload_bytes = 0
+        for index, event in enumerate(final.events):
+            if event.payload:
+                payload_bytes += len(event.payload)
+                seat = self.roster[event.creator].seat
+                for item in self.ledger.apply(seat, decode_batch(event.payload), final.event_time_ns(index)):
+                    self.membership.apply(seat, item)
+        self.gossip.note_final(final.events)
+        self.ledger.end_round(final.time_ns, final.beacon, final.revealers)
+        self.next_roster = self.membership.end_round(len(final.events), payload_bytes)
+        return True
+
+    def _accept(self, event: Event) -> bool:
+        self.hashgraph.place(event)
+        if not self.hashgraph.keeps_pledge(event):
+            return False
+        self.hashgraph.add(event)
+        self._on_event(self.roster[event.creator].seat, event)
+        return True
