@@ -23,7 +23,10 @@ ADMISSION_TIMEOUT_S = 10.0
 _HTTP_REFUSAL = b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 _TCP_REFUSAL = (
     msgspec.json.encode(
-        {"event": "error", "message": 'the first line must be {"op":"attach","token":...} with the right token'}
+        {
+            "event": "error",
+            "message": 'the first line must be {"op":"attach","token":...} with the right token',
+        }
     )
     + b"\n"
 )

@@ -20,7 +20,7 @@ namespace Meshnode
         readonly BlockingCollection<Json> events = new BlockingCollection<Json>(MaxUnreadEvents);
         readonly Stream input;
         readonly Process process; // null if attached
-        volatile bool isDisposed;
+        volatile bool hasLeft, isDisposed;
 
         Sidecar(Stream output, Stream input, Process process)
         {
@@ -63,6 +63,8 @@ namespace Meshnode
         /// <summary>Send any op. Waits only while the match is full of this game's messages.</summary>
         public void Send(string op, Json fields = null)
         {
+            if (hasLeft || isDisposed) return;
+            hasLeft = op == "leave";
             fields = fields ?? new Json();
             fields.Add("op", op);
             var line = Encoding.UTF8.GetBytes(fields + "\n");
@@ -89,7 +91,7 @@ namespace Meshnode
         /// <summary>Under rollback, ask for the next "frame" event.</summary>
         public void Advance() => Send("advance");
 
-        /// <summary>Leave the match. Events go on until "ended".</summary>
+        /// <summary>Leave the match. Later ops are dropped, and events go on until "ended".</summary>
         public void Leave() => Send("leave");
 
         /// <summary>A sidecar that was started leaves, and this waits for it. An attached one is only detached.</summary>

@@ -22,6 +22,7 @@ enum Link {
 pub struct Sidecar {
     link: Link,
     events: Receiver<Event>,
+    has_left: bool,
 }
 
 impl Sidecar {
@@ -29,14 +30,15 @@ impl Sidecar {
     pub fn start(command: &mut Command) -> io::Result<Sidecar> {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let events = read_events(child.stdout.take().expect("it was piped"));
-        Ok(Sidecar { link: Link::Child(child), events })
+        Ok(Sidecar { link: Link::Child(child), events, has_left: false })
     }
 
     /// Attach to a sidecar that runs with `--listen`. The match so far comes first, from `from_tick` on.
     pub fn attach(port: u16, token: &str, from_tick: u64) -> io::Result<Sidecar> {
         let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
         socket.set_nodelay(true)?;
-        let mut sidecar = Sidecar { events: read_events(socket.try_clone()?), link: Link::Socket(socket) };
+        let events = read_events(socket.try_clone()?);
+        let mut sidecar = Sidecar { link: Link::Socket(socket), events, has_left: false };
         sidecar.send(&json!({"op": "attach", "token": token, "from_tick": from_tick}));
         Ok(sidecar)
     }
@@ -53,6 +55,10 @@ impl Sidecar {
 
     /// Send any op. Waits only while the match is full of this game's messages.
     pub fn send(&mut self, op: &Value) {
+        if self.has_left {
+            return;
+        }
+        self.has_left = op["op"] == "leave";
         let line = format!("{op}\n");
         // A write fails when the sidecar has gone, which `Event::Ended` reports.
         let _ = match &mut self.link {
@@ -80,7 +86,7 @@ impl Sidecar {
         self.send(&json!({"op": "advance"}));
     }
 
-    /// Leave the match. Events go on until `Ended`.
+    /// Leave the match. Later ops are dropped, and events go on until `Ended`.
     pub fn leave(&mut self) {
         self.send(&json!({"op": "leave"}));
     }

@@ -11,7 +11,7 @@ class WebSocketSidecar extends Client {
     socket.onclose = () => this.lose("the connection to the sidecar was lost");
   }
 
-  send(op: Op): void {
+  protected deliver(op: Op): void {
     if (this.#socket.readyState === WebSocket.OPEN) this.#socket.send(JSON.stringify(op));
   }
 }

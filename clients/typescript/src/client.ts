@@ -3,10 +3,15 @@ import type { Event, Op } from "./protocol.js";
 /** A game's end of a match. The last event is always `ended`, also when the connection is lost. */
 export abstract class Client {
   #events: Event[] = [];
+  #hasLeft = false;
   #hasEnded = false;
   #wake = () => {};
 
-  abstract send(op: Op): void;
+  /** Ops after `leave` are dropped, so a frame loop may run on until `ended`. */
+  send(op: Op): void {
+    if (!this.#hasLeft && !this.#hasEnded) this.deliver(op);
+    this.#hasLeft ||= op.op === "leave";
+  }
 
   /** Leave the match. Events go on until `ended`. */
   leave(): void {
@@ -41,6 +46,8 @@ export abstract class Client {
   protected get hasEnded(): boolean {
     return this.#hasEnded;
   }
+
+  protected abstract deliver(op: Op): void;
 
   protected onPolled(): void {}
 

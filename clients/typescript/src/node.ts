@@ -29,7 +29,7 @@ class StreamSidecar extends Client {
     for (const stream of [input, output]) stream.on("error", () => {}); // "close" follows
   }
 
-  send(op: Op): void {
+  protected deliver(op: Op): void {
     if (this.#input.writable) this.#input.write(JSON.stringify(op) + "\n");
   }
 

@@ -75,8 +75,7 @@ class RelayClient extends Client {
     this.#dial();
   }
 
-  send(op: Op): void {
-    if (this.hasEnded) return;
+  protected deliver(op: Op): void {
     if (op.op === "leave" && !this.#match) {
       this.#say(op);
       return this.#end("left");
@@ -177,7 +176,7 @@ class RelayClient extends Client {
   }
 
   #sendEarly(): void {
-    for (const op of this.#early.splice(0)) this.send(op);
+    for (const op of this.#early.splice(0)) this.deliver(op);
   }
 
   #takeWelcome(terms: Bytes, [, encoded, signatures, seats, position]: Extract<Reply, [Frame.Welcome, ...any]>): void {

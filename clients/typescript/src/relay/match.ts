@@ -92,7 +92,6 @@ export class Match {
   obey(op: Op): void {
     if (op.op === "leave") this.#leavingMs ??= performance.now();
     else if (this.seat === null) throw new Error("a spectator only watches");
-    else if (this.#leavingMs !== null) throw new Error("this player has left the match");
     else if (op.op === "input") this.#inputs.give(this.#follower.rules.encode(op), op.tick);
     else if (op.op === "input_delay") this.#clock.wantedDelay = checkedDelay(op.ticks);
     else if (this.#notes.isFull) throw new Error("16 MiB already wait to be ordered, which is the limit");

@@ -1,0 +1,94 @@
+"""What a sidecar adds, seen from each client: python -m benchmarks.clients (after `make clients`).
+
+One player sends a message and waits until it is final. The same is timed with the node inside the game's own
+process, and half of the difference is the cost each way.
+"""
+
+import asyncio
+import re
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import meshnode
+from meshnode.session.driver import run_loop
+from meshnode.testing import sidecars
+from meshnode.testing.folder import write_session
+from tests.clients.toolchains import MESHNODE, ROOT, example, run, tool, typescript
+
+COUNT = 500
+WEBSOCKET_PING = """
+import { attach } from "meshnode-client";
+const sidecar = await attach(process.argv[1]), timesUs = [];
+while (timesUs.length < %d) {
+  await new Promise((resolve) => setTimeout(resolve, 2));
+  const sentMs = performance.now();
+  sidecar.send({ op: "send", data: btoa(" ".repeat(128)) });
+  for await (const { event } of sidecar) if (event === "message") break;
+  timesUs.push((performance.now() - sentMs) * 1000);
+}
+sidecar.leave();
+console.log(`median ${Math.round(timesUs.sort((a, b) => a - b)[timesUs.length >> 1])} us`);
+"""
+
+
+async def in_process_us(files):
+    times_us = []
+    async with meshnode.connect(files.session, key=files.keys[0]) as session:
+        batches = session.batches()
+        for _ in range(COUNT):
+            await asyncio.sleep(0.002)
+            sent_ns = time.perf_counter_ns()
+            await session.send(bytes(128))
+            await anext(batches)
+            times_us.append((time.perf_counter_ns() - sent_ns) / 1000)
+    return statistics.median(times_us)
+
+
+async def attached(command_for):
+    async with sidecars(1, options=["--listen"], tick_rate=0) as (node,):
+        command = command_for(await node.first("listening"))
+        return await asyncio.to_thread(run, *command, cwd=typescript())
+
+
+def first_line_s(command):
+    started = time.perf_counter()
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline()
+        elapsed_s = time.perf_counter() - started
+        process.kill()
+    return elapsed_s
+
+
+def main(files):
+    solo = ["run", files.session, "--key", files.keys[0]]
+    base_us = run_loop(in_process_us(files))
+    print(f"{'in process':<24} round trip {base_us:4.0f} us")
+
+    def show(label, printed):
+        median_us = int(re.search(r"median (\d+) us", printed)[1])
+        print(f"{label:<24} round trip {median_us:4} us, adds {(median_us - base_us) / 2:4.0f} us each way")
+
+    for language in ("typescript", "csharp", "rust"):
+        ping = [*example(language, "ping"), str(COUNT)]
+        show(f"{language}, pipes", run(*ping, *MESHNODE, *solo))
+        over_tcp = attached(lambda at, ping=ping: [*ping, "attach", str(at["port"]), at["token"]])
+        show(f"{language}, TCP", run_loop(over_tcp))
+    node = [tool("node"), "--experimental-websocket", "--input-type=module", "-e", WEBSOCKET_PING % COUNT]
+    show("typescript, WebSocket", run_loop(attached(lambda at: [*node, at["url"]])))
+
+    folder_build = shutil.which("meshnode", path=ROOT / "dist/meshnode")
+    for label, program in [("installed", MESHNODE), *[("folder build", [folder_build])] * bool(folder_build)]:
+        for options in ([], ["--listen"]):
+            times_s = sorted(first_line_s([*program, *solo, *options]) for _ in range(7))
+            print(
+                f"first line, {' '.join([label, *options])}: median {times_s[3]:.2f} s, worst {times_s[-1]:.2f} s"
+            )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(write_session(Path(folder), 1, tick_rate=0))
