@@ -98,9 +98,12 @@ class Epoch:
         ticks, joins = self.ledger.needs_rounds_at_ns(), self.membership.needs_rounds_at_ns()
         return min(1 << 62 if ticks is None else ticks, 1 << 62 if joins is None else joins)
 
-    def create(self, payload: bytes, time_ns: int, now_ns: int) -> None:
+    def draft(self, payload: bytes, time_ns: int) -> Event:
         chain = self.gossip.graph.chains[self.me]
-        event = Event(self.me, chain[-1] if chain else None, self.gossip.next_parents(), time_ns, payload)
+        return Event(self.me, chain[-1] if chain else None, self.gossip.next_parents(), time_ns, payload)
+
+    def create(self, payload: bytes, time_ns: int, now_ns: int) -> None:
+        event = self.draft(payload, time_ns)
         self.hashgraph.place(event)
         if event.is_witness:
             event.reveal, self._secret = self._secret, self._around.entropy(REVEAL_BYTES)

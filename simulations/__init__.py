@@ -1,0 +1,1 @@
+"""Runnable scenarios on the simulator. Each prints a table and draws a plot."""
