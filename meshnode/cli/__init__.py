@@ -14,8 +14,12 @@ import typer
 COMMANDS = (
     "demo",
     "codegen",
+    "doctor",
+    "host",
+    "join",
     "keygen",
     "order",
+    "relay",
     "replay",
     "run",
     "synctest",

@@ -6,7 +6,8 @@ HostPort = tuple[str, int]
 # Where a packet comes from or goes to, in the socket's own form, so that equal places compare equal.
 Address = tuple[Any, ...]
 
-CARRIED: Address = ("relay", 0)  # no place of its own: the relay takes the packet to its peer
+# An address with port 0 is no place: a carrier, such as the relay or a WebSocket, takes the packet.
+CARRIED: Address = ("carried", 0)
 
 _MAPPED = "::ffff:"  # how an IPv6 socket shows an IPv4 address
 

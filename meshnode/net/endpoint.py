@@ -43,9 +43,11 @@ class Endpoint:
         self.on_link: Callable[[bytes, bool], None] = lambda peer, is_up: None  # a new connection, or none
         self.admit: Callable[[bytes], bool] = lambda key: False  # for keys that are not in the book
         self.admit_from: Callable[[Address], bool] = lambda address: True  # asked before each handshake
-        self.carrier: Callable[[bytes, bytes], None] = lambda peer, packet: None  # the way of CARRIED
+        self.carrier: Callable[[bytes, bytes, Address], None] = lambda peer, packet, address: None
+        self.on_stray: Callable[[bytes, Address], None] = lambda packet, source: None  # of no link
         self.max_frame_bytes = MAX_FRAME_BYTES
         self.key = identity.public
+        self.now_ns = 0  # of the newest packet, for the callbacks
         self._transmit = transmit
         self._book: dict[bytes, Peer] = {}
         self._links: dict[bytes, Connection] = {}  # by peer
@@ -84,7 +86,7 @@ class Endpoint:
         if link is None or link.routes is None or link.routes.is_stale(now_ns):
             return None
         rtt_ms = round(link.routes.rtt_ns / 1e6, 2)
-        if link.address == CARRIED:
+        if not link.address[1]:
             return Path("relay", rtt_ms)
         is_punched = key in self._book and link.address in self._book[key].punched
         return Path("punched" if is_punched else "direct", rtt_ms)
@@ -117,11 +119,14 @@ class Endpoint:
                 self._drop(link, error)
 
     def receive(self, packet: bytes, source: Address, now_ns: int) -> None:
+        self.now_ns = now_ns
         tag, body = packet[:TAG_BYTES], packet[TAG_BYTES:]
         link = self._by_tag.get(tag)
         if link is None or not body:
             if tag == HELLO:
                 self._hello(packet, source, now_ns)
+            else:
+                self.on_stray(packet, source)
             return
         routes = link.routes
         if body[0] <= BYE:
@@ -160,10 +165,10 @@ class Endpoint:
                 continue
             tag, address = link.tag, link.address
             for packet, _ in packets:
-                if address is CARRIED:
-                    self.carrier(link.peer, tag + packet)
-                else:
+                if address[1]:
                     transmit(tag + packet, address)
+                else:
+                    self.carrier(link.peer, tag + packet, address)
             if link.streaming_until_ns > now_ns or link.routes is None:
                 self._time(link, now_ns)
             else:
@@ -222,7 +227,7 @@ class Endpoint:
         elif link.routes.is_stale(now_ns):
             link.routes.probe([each for each in addresses if each != link.address], now_ns)
             self._handshakes.knock(key, addresses, now_ns)  # the peer may have restarted
-        elif link.address is CARRIED:
+        elif not link.address[1]:
             link.routes.probe(peer.addresses, now_ns)
         else:
             peer.eager_until_ns = now_ns + EAGER_NS
@@ -273,10 +278,10 @@ class Endpoint:
             self._drop(link)
 
     def _emit(self, peer: bytes, packet: bytes, address: Address) -> None:
-        if address is CARRIED:
-            self.carrier(peer, packet)
-        else:
+        if address[1]:
             self._transmit(packet, address)
+        else:
+            self.carrier(peer, packet, address)
 
     def _drop(self, link: Connection, reason: object = None) -> None:
         if reason is not None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from hmac import compare_digest
 
-from meshnode.net.address import CARRIED, Address
+from meshnode.net.address import Address
 
 PROBE_EVERY_NS = 200_000_000
 STALE_NS = 750_000_000  # plus two round trips, with no answer
@@ -92,7 +92,7 @@ class Routes:
         route.rtt_ns = (3 * route.rtt_ns + sample_ns) // 4 if route.rtt_ns else sample_ns
         is_new = route.answered_ns is None
         route.answered_ns = now_ns
-        if self.is_stale(now_ns) or (address != CARRIED and (is_new or self.current == CARRIED)):
+        if self.is_stale(now_ns) or (address[1] and (is_new or not self.current[1])):
             self.current = address
 
     def _probe(self, address: Address, now_ns: int, *, ask: bool, answer: int = 0) -> None:

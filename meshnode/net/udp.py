@@ -9,6 +9,7 @@ import socket
 import threading
 from collections.abc import Callable, Iterable
 from time import perf_counter_ns  # monotonic_ns steps by 15.6 ms on Windows before Python 3.13
+from typing import TypeVar
 
 from meshnode.net.address import Address, HostPort, as_ipv6
 from meshnode.net.endpoint import Endpoint
@@ -17,12 +18,15 @@ from meshnode.net.quic import pick_engine
 from meshnode.net.transport import Path
 from meshnode.trust.identity import Identity
 
-__all__ = ["Impairment", "Links", "bind_udp", "resolve"]
+__all__ = ["Impairment", "Links", "ask", "bind_udp", "resolve"]
 
 MAX_BATCH_PACKETS = 512  # then the rest of the process gets a turn
 SOCKET_BUFFER_BYTES = 4 << 20
 RESOLVE_EVERY_S = 5.0  # while a name's peer has no link
 CLOSE_WAIT_S = 1.0
+NEVER_NS = 2**62
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +58,26 @@ async def resolve(place: HostPort, family: int) -> list[Address]:
     return _usable([each[4] for each in found], family)
 
 
+async def ask(
+    asker: socket.socket,
+    packet: bytes,
+    addresses: list[Address],
+    read: Callable[[bytes], T | None],
+    tries: int,
+) -> T | None:
+    """Send `packet` ten times a second, until `read` makes something of an answer."""
+    for _ in range(tries):
+        for address in addresses:
+            with contextlib.suppress(OSError):
+                asker.sendto(packet, address)
+        for _ in range(10):
+            await asyncio.sleep(0.01)
+            with contextlib.suppress(OSError):
+                if (answer := read(asker.recv(2048))) is not None:
+                    return answer
+    return None
+
+
 def _usable(addresses: Iterable[Address], family: int) -> list[Address]:
     if family == socket.AF_INET6:
         return [as_ipv6(each) for each in addresses]
@@ -72,6 +96,8 @@ class Links:
     ) -> None:
         engine = pick_engine(quic)
         self.on_drained: Callable[[], None] = lambda: None
+        # A state machine that shares this timer: polled before each flush, it returns its next deadline.
+        self.companion: Callable[[int], int] = lambda now_ns: NEVER_NS
         self.socket = bind_udp(address)
         self.port: int = self.socket.getsockname()[1]
         self.endpoint = Endpoint(
@@ -83,7 +109,7 @@ class Links:
         self._timer: asyncio.TimerHandle | None = None
         self._timer_ns = 0
         self._resolvers: dict[bytes, asyncio.Task[None]] = {}
-        self._is_closed = False
+        self._is_closed = self._is_awake = False
         try:
             self._loop.add_reader(self.socket.fileno(), self._drain)
         except NotImplementedError:  # the default loop on Windows
@@ -125,11 +151,23 @@ class Links:
     def path(self, peer: bytes) -> Path | None:
         return self.endpoint.path(peer, perf_counter_ns())
 
+    def inject(self, packet: bytes, source: Address) -> None:
+        """Take a packet that came by another way than the socket."""
+        if not self._is_closed:
+            self.endpoint.receive(packet, source, perf_counter_ns())
+            self.wake()
+
+    def wake(self) -> None:
+        """Soon, act as if the socket had been drained. Many calls share one turn."""
+        if not self._is_awake:
+            self._is_awake = True
+            self._loop.call_soon(self._on_wake)
+
     def flush(self) -> None:
         if self._is_closed:
             return
         now_ns = perf_counter_ns()
-        due_ns = self.endpoint.flush(now_ns)
+        due_ns = min(self.companion(now_ns), self.endpoint.flush(now_ns))
         if self._timer is None or due_ns < self._timer_ns:
             if self._timer is not None:
                 self._timer.cancel()
@@ -185,6 +223,10 @@ class Links:
             receive(packet, source, now_ns)
         self.on_drained()
         self.flush()
+
+    def _on_wake(self) -> None:
+        self._is_awake = False
+        self._drain()
 
     def _on_timer(self) -> None:
         self._timer = None

@@ -259,7 +259,7 @@ def test_a_link_falls_to_the_carrier_and_climbs_back(engines):
     wire = Wire()
     a, b = wire.pair(engines)
     for one, other in ((a, b), (b, a)):
-        one.endpoint.carrier = lambda peer, packet, to=other.address: wire.put(packet, CARRIED, to)
+        one.endpoint.carrier = lambda peer, packet, _, to=other.address: wire.put(packet, CARRIED, to)
         one.endpoint.carry(other.key, True, wire.now)
 
     def paths():

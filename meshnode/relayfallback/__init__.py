@@ -1,0 +1,1 @@
+"""The relay and its clients: lobbies, hole punching, carried packets and the signed chain."""

@@ -1,0 +1,70 @@
+"""What a relay allows. An address is an IPv4 address or an IPv6 /64."""
+
+import ipaddress
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, fields
+
+from meshnode.net.address import Address, host_port
+
+MIB = 1 << 20
+
+
+@dataclass(frozen=True)
+class Limits:
+    connections: int = 4096
+    connections_per_address: int = 256
+    handshakes_per_address_per_s: int = 50
+    lobbies: int = 1000
+    lobbies_per_address: int = 32
+    new_lobbies_per_address_per_minute: int = 60
+    wrong_codes_per_address_per_minute: int = 10
+    players_per_session: int = 64
+    spectators_per_session: int = 64
+    ops_per_member_per_s: int = 20
+    bytes_per_member_per_s: int = 8 * MIB
+    bytes_per_session_per_s: int = 16 * MIB
+    bytes_per_address_per_s: int = 32 * MIB
+    stored_bytes_per_session: int = 1024 * MIB
+    stored_bytes_per_address: int = 4096 * MIB
+    stored_bytes: int = 16_384 * MIB
+
+
+class Buckets:
+    """A token bucket for each key: `rate` a second on average, and `burst` at once."""
+
+    def __init__(self, rate: float, burst: float) -> None:
+        self._cost_ns = 1e9 / rate
+        self._burst_ns = burst * self._cost_ns
+        self._full_at_ns: dict[Hashable, float] = {}
+
+    def has(self, key: Hashable, now_ns: int) -> bool:
+        return self._full_at_ns.get(key, now_ns) + self._cost_ns - now_ns <= self._burst_ns
+
+    def take(self, key: Hashable, now_ns: int, amount: int = 1) -> bool:
+        owed_ns = max(self._full_at_ns.get(key, now_ns) - now_ns, 0) + amount * self._cost_ns
+        if owed_ns > self._burst_ns:
+            return False
+        self._full_at_ns[key] = now_ns + owed_ns
+        return True
+
+    def forget_full(self, now_ns: int) -> None:
+        self._full_at_ns = {key: at_ns for key, at_ns in self._full_at_ns.items() if at_ns > now_ns}
+
+
+def origin_of(address: Address) -> str:
+    """Whom the limits charge for traffic from `address`."""
+    host = host_port(address)[0]
+    return str(ipaddress.ip_network((host.partition("%")[0], 64), strict=False)) if ":" in host else host
+
+
+def parse_limits(changes: Iterable[str]) -> Limits:
+    """The defaults, with each `name=number` applied. Raises ValueError."""
+    names, given = [each.name for each in fields(Limits)], {}
+    for change in changes:
+        name, _, number = (part.strip() for part in change.replace("-", "_").partition("="))
+        if name not in names:
+            raise ValueError(f"--limit: {name!r} is not a limit; they are {', '.join(names)}")
+        if not (number.isascii() and number.isdigit() and int(number)):
+            raise ValueError(f"--limit: {name} needs a whole number above 0, as in {name}=10")
+        given[name] = int(number)
+    return Limits(**given)
