@@ -1,7 +1,7 @@
 """The library's own cost of a frame in which 8 ticks of 8 players are rolled back.
 
-The frame plans, loads, steps and saves 9 ticks, and hashes one state. The game's step does nothing. Before
-it comes the intake of what a node gives in any tick: 8 provisional inputs, a final tick, a seed and the clock.
+The frame plans, loads, steps and saves 9 ticks, and hashes one state. The game's step does nothing.
+Before it comes the intake of a tick's events: 8 provisional inputs, a final tick, a seed and the clock.
 """
 
 import random
