@@ -3,6 +3,7 @@
 The node is a child process, so a slow frame never holds up the other players.
 """
 
+import argparse
 import logging
 import sys
 import time
@@ -49,10 +50,12 @@ def play(
         raise ValueError(USAGE)
     loaded, tuned = None if game is None else Game.load(game), Tuning(**tuning)
     with TemporaryDirectory() as folder:
-        if arguments[0] == "host" and loaded and loaded.schema_json:
+        if arguments[0] != "run" and loaded and loaded.schema_json:
             schema = Path(folder, "schema.json")
             schema.write_text(loaded.schema_json, encoding="utf-8")
             arguments[1:1] = ["--schema", str(schema)]
+        if arguments[0] == "host":
+            arguments[1:1] = _no_open_seats(arguments)
         child = Child([*program, *arguments, "--native-events"])
         client = Client(child, loaded, tuned, Path(desync_folder))
         try:
@@ -61,6 +64,14 @@ def play(
             yield client
         finally:
             client.close()
+
+
+def _no_open_seats(arguments: list[str]) -> list[str]:
+    """A seat that `init` never heard of would crash most games. A later --max-players overrides this."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--players", nargs="?")
+    players = parser.parse_known_args(arguments)[0].players
+    return ["--max-players", players] if players and players.isdecimal() else []
 
 
 class Client:

@@ -13,7 +13,7 @@ import pytest
 from meshnode.game import Game
 from meshnode.game.synctest.verdict import find_fault
 from meshnode.game.view import SEAT_COLORS
-from meshnode.testing.folder import write_session
+from meshnode.testing.folder import free_ports, write_session
 
 pygame = pytest.importorskip("pygame", reason="pygame is not installed")
 
@@ -25,11 +25,12 @@ SINGLE, MULTI = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tutorial.md").r
 @contextmanager
 def window(picture, key, *program):
     command = [sys.executable, Path(__file__).with_name("headless.py"), key, "20", picture, *program]
-    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
+    log = picture.with_suffix(".log")
+    with log.open("w") as errors, subprocess.Popen(command, stdin=subprocess.PIPE, stderr=errors) as process:
         try:
             yield picture
             process.stdin.close()
-            assert process.wait(TIMEOUT_S) == 0
+            assert process.wait(TIMEOUT_S) == 0, log.read_text()
         finally:
             process.kill()
 
@@ -71,12 +72,15 @@ def test_the_tutorials_second_program_is_deterministic_and_two_play_it(tmp_path)
         wait_to_see(second, "skyblue", lambda x, y: x > 120)
 
 
-def test_two_arena_windows_see_each_other_move(tmp_path):
-    files = write_session(tmp_path, 2, schema=Game.load("arena").schema_json, drop_timeout_ms=60_000)
-    run = [ROOT / "meshnode/games/window.py", "run", files.session, "--lag", "20", "--key"]
-    with (
-        window(tmp_path / "0.bmp", "K_DOWN", *run, files.keys[0]) as first,
-        window(tmp_path / "1.bmp", "K_s", *run, files.keys[1]) as second,
-    ):
-        wait_to_see(first, SEAT_COLORS[1], lambda x, y: y > 480)
-        wait_to_see(second, SEAT_COLORS[0], lambda x, y: y > 480)
+def test_two_arena_windows_meet_by_code_and_see_each_other_move(tmp_path):
+    arena, address = ROOT / "meshnode/games/window.py", f"127.0.0.1:{free_ports(1)[0]}"
+    hosting = ["host", "--players", "2", "--bind", address, "--drop-timeout-ms", "60000"]
+    with window(tmp_path / "0.bmp", "K_DOWN", arena, *hosting) as first:
+        log, deadline = first.with_suffix(".log"), time.monotonic() + TIMEOUT_S
+        while not (code := re.search(r"the code is (\S+)\s", log.read_text())):
+            assert time.monotonic() < deadline, log.read_text()
+            time.sleep(0.1)
+        joining = ["join", code[1], "--address", address, "--bind", "127.0.0.1:0", "--lag", "40"]
+        with window(tmp_path / "1.bmp", "K_s", arena, *joining) as second:
+            wait_to_see(first, SEAT_COLORS[1], lambda x, y: y > 480)
+            wait_to_see(second, SEAT_COLORS[0], lambda x, y: y > 480)

@@ -143,3 +143,17 @@ def test_a_match_that_cannot_start_says_why(tmp_path, capfd):
         meshnode.play("ants", ["run", files.session, "--key", files.keys[0]]),
     ):
         pass
+
+
+def test_a_hosted_match_has_no_open_seats_and_records_its_score(tmp_path):
+    replay = tmp_path / "race.replay"
+    with meshnode.play(
+        "horse_race", ["host", "--players=1", "--bind", "127.0.0.1:0", "--record", replay]
+    ) as match:
+        assert match.code and match.session.started.charter.genesis.terms.settings.open_seats == 0
+        for _ in frames_until(lambda: match.final_tick > 0 and match.session.newest_checked()[1].strides[0]):
+            match.input({"press": True})
+            match.advance()
+    verify = [sys.executable, "-m", "meshnode", "replay", "verify", replay, "--game", "horse_race"]
+    verdict = json.loads(subprocess.check_output(verify))
+    assert verdict["valid"] and verdict["score"]["strides"][0]
