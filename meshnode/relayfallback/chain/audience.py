@@ -7,7 +7,7 @@ from meshnode.relayfallback.chain.store import Log
 
 MAX_CLIENTS = 512
 HISTORY_FRAME_BYTES = 128 << 10
-MAX_UNCONFIRMED_BYTES = 6 << 20
+MAX_UNCONFIRMED_BYTES = 4 << 20
 
 
 class Client:
@@ -20,33 +20,32 @@ class Client:
         self._sent_until = 0
         self._bulk: deque[tuple[int, int]] = deque()  # unconfirmed large frames: (end position, bytes)
         self._bulk_bytes = 0
-        self._bulk_arrives_ns = 0
+        self._resend_ns = 0  # until then, the oldest large frame may still be on its way
 
     def has(self, position: int) -> bool:
         return self._position is not None and self._position >= position
 
     def sync(self, sync: Sync, head: int, log: Log, now_ns: int) -> bytes | None:
         """Take a heartbeat, and return the history that it asks for."""
-        start, until = min(sync.position, head), min(sync.until, head)
-        self._position = start
+        start = self._position = max(min(sync.position, head), self._position or 0)
+        self._sent_until = max(self._sent_until, start)
         if sync.rtt_ms is not None:
             self.rtt_ms = sync.rtt_ms
-        self._sent_until = max(self._sent_until, start)
         while self._bulk and self._bulk[0][0] <= start:
             self._bulk_bytes -= self._bulk.popleft()[1]
+            self._resend_ns = now_ns + self._bulk[0][1] * SLOWEST_BYTE_NS if self._bulk else 0
+        if start >= min(sync.until, head) or (start < self._sent_until and now_ns < self._resend_ns):
+            return None
         links: list[bytes] = []
         size = 0
-        for link in log.read(start, until) if start < until else ():
+        for link in log.read(start, sync.until):
             if links and size + len(link) > HISTORY_FRAME_BYTES:
                 break
             links.append(link)
             size += len(link)
-        still_travels = size > DATAGRAM_BYTES and self._bulk and now_ns < self._bulk_arrives_ns
-        if not links or (still_travels and start < self._sent_until):
-            return None
-        frame = encode_links(links)
-        self._note_sent(start + len(links), len(frame), now_ns)
-        return frame
+        self._note_sent(start + len(links), size, now_ns)
+        self._resend_ns = now_ns + size * SLOWEST_BYTE_NS
+        return encode_links(links)
 
     def takes(self, position: int, size: int, now_ns: int) -> bool:
         """Whether to push a new link. A client that has fallen behind asks for history at its own pace."""
@@ -56,9 +55,9 @@ class Client:
         return True
 
     def _note_sent(self, end: int, size: int, now_ns: int) -> None:
-        if size > DATAGRAM_BYTES:
-            if end > self._sent_until:
-                self._bulk.append((end, size))
-                self._bulk_bytes += size
-            self._bulk_arrives_ns = now_ns + max(self._bulk_bytes, size) * SLOWEST_BYTE_NS
+        if size > DATAGRAM_BYTES and end > self._sent_until:
+            if not self._bulk:
+                self._resend_ns = now_ns + size * SLOWEST_BYTE_NS
+            self._bulk.append((end, size))
+            self._bulk_bytes += size
         self._sent_until = max(self._sent_until, end)

@@ -58,6 +58,8 @@ class Intake:
             player = self.state.seats.setdefault(seat, SeatState(self._tip.seats[seat], b""))
             player.awaited = awaited or self._waits
             player.strikes = int(not player.awaited)
+        if self._waits and not set(self.state.roster) <= set(self._tip.roster):
+            self.state.origin_ns = None  # the ticks that waited close at once, and the next is due then
         self.state.roster = self._tip.roster
 
     def add_input(self, seat: int, message: bytes, now_ns: int) -> bool:

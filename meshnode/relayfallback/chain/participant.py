@@ -199,7 +199,7 @@ class Participant:
         self._compare_chains(now_ns)
         rtt_ns = self._feed.rtt_ns
         self.outgoing += self.inputs.frames(now_ns, rtt_ns) + notes.frames(now_ns, rtt_ns)
-        return [input_ns, notes.resend_ns(rtt_ns), self._share[1]]
+        return [input_ns, notes.due_ns(rtt_ns), self._share[1]]
 
     def _answer_beacon(self, seat: int, now_ns: int, *, has_inputs: bool) -> None:
         beacon = self._follower.beacon

@@ -24,6 +24,7 @@ from meshnode.trust.identity import Identity
 
 REDUNDANT_INPUTS = 2  # earlier ones ride with each new input, so that a lost packet costs one tick's wait
 RESENT_NOTES = 32
+NOTE_INTERVAL_NS = MS_NS  # a busy sender's items share a signature
 NOTE_PATIENCE_NS = 60 * MS_NS
 
 
@@ -100,6 +101,7 @@ class NoteSender:
         self._flying: deque[tuple[int, bytes, bytes]] = deque()  # (items up to its end, signature, frame)
         self._moved_ns = 0
         self._retries = 0
+        self._next_note_ns = 0
 
     def settle(self, note: Note, now_ns: int) -> bool:
         """Take one of this seat's notes from the chain. False if this process did not send it."""
@@ -110,7 +112,14 @@ class NoteSender:
         self._moved_ns, self._retries = now_ns, 0
         return True
 
-    def resend_ns(self, rtt_ns: int) -> int | None:
+    def due_ns(self, rtt_ns: int) -> int | None:
+        return self._next_note_ns if self._has_next else self._resend_ns(rtt_ns)
+
+    @property
+    def _has_next(self) -> bool:
+        return self._outbox.has_unsent and len(self._flying) < MAX_NOTES_IN_FLIGHT
+
+    def _resend_ns(self, rtt_ns: int) -> int | None:
         if not self._flying:
             return None
         wait_ns = rtt_ns + NOTE_PATIENCE_NS + len(self._flying[0][2]) * frames.SLOWEST_BYTE_NS
@@ -118,14 +127,15 @@ class NoteSender:
 
     def frames(self, now_ns: int, rtt_ns: int) -> list[bytes]:
         due = []
-        resend_ns = self.resend_ns(rtt_ns)
+        resend_ns = self._resend_ns(rtt_ns)
         if resend_ns is None:
             self._moved_ns = now_ns
         elif resend_ns <= now_ns:
             first, *rest = (frame for _, _, frame in islice(self._flying, RESENT_NOTES))
             due = [first, *(frame for frame in rest if len(frame) <= frames.DATAGRAM_BYTES)]
             self._moved_ns, self._retries = now_ns, self._retries + 1
-        while self._outbox.has_unsent and len(self._flying) < MAX_NOTES_IN_FLIGHT:
+        if self._has_next and now_ns >= self._next_note_ns:
+            self._next_note_ns = now_ns + NOTE_INTERVAL_NS
             batch = self._outbox.take()
             end = batch.first + len(batch.items)
             batch.first += self._first_item

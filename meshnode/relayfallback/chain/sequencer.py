@@ -16,6 +16,7 @@ from meshnode.relayfallback.chain.beacon import ROUND_PATIENCE_NS
 from meshnode.relayfallback.chain.links import MALFORMED, encode, input_tick
 from meshnode.relayfallback.chain.store import Log
 from meshnode.relayfallback.chain.writer import NO_CHANGES, Changes, Writer
+from meshnode.relayfallback.limits import Buckets
 from meshnode.ticks.schedule import MS_NS
 from meshnode.ticks.stream import SECOND_NS
 from meshnode.trust.checkpoint import Charter, founding_digest
@@ -23,6 +24,8 @@ from meshnode.trust.identity import Identity, recover
 from meshnode.trust.terms import Genesis, Terms
 
 MAX_STORED_BYTES = 1 << 30
+MAX_REQUESTS_PER_S = 3000  # of one client, where each input counts as one
+HELLO_REQUESTS = 50  # a new process may ask for history at once
 REVIEW_NS = 100 * MS_NS
 NOTE_WAIT_NS = 20 * MS_NS  # for a tick to ride in, before a note gets an interlude
 PREVIEW_WAIT_NS = 2 * MS_NS  # inputs that arrive together go on in one frame, or in their tick
@@ -55,6 +58,7 @@ class Sequencer:
         self._writer = Writer(self._genesis, relay, log)
         self._tip, self._intake = self._writer.tip, self._writer.intake
         self._clients: dict[bytes, Client] = {}
+        self._budgets = Buckets(MAX_REQUESTS_PER_S, MAX_REQUESTS_PER_S)
         self._previews: list[tuple[int, bytes]] = []
         self._attendance = Attendance(self._settings, self._writer)
         self._ending: tuple[str, int] | None = None  # why, and since when
@@ -80,6 +84,8 @@ class Sequencer:
         try:
             request = frames.decode_request(frame)
         except MALFORMED:
+            return
+        if not self._budgets.take(peer, self._now_ns, _cost(request)):
             return
         if (client := self._clients.get(peer)) is None:
             if len(self._clients) >= MAX_CLIENTS and peer not in self._tip.seats:
@@ -201,6 +207,7 @@ class Sequencer:
     def _review(self) -> None:
         tip, now_ns, attendance = self._tip, self._now_ns, self._attendance
         stall_ns = self._settings.stall_timeout_ms * MS_NS
+        self._budgets.forget_full(now_ns)
         self._clients = {
             key: client
             for key, client in self._clients.items()
@@ -246,3 +253,9 @@ class Sequencer:
                 self.outgoing.append((key, frame))
         if not self._tip.roster:
             self._review_ns = 0
+
+
+def _cost(request: msgspec.Struct) -> int:
+    if isinstance(request, frames.Inputs):
+        return len(request.messages) or 1
+    return HELLO_REQUESTS if isinstance(request, frames.Hello) else 1

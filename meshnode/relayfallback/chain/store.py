@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 FORMAT_VERSION = 1
+DELETED_AT_ONCE = 2000  # links
 
 _SCHEMA = f"""
 PRAGMA auto_vacuum = INCREMENTAL;
@@ -20,6 +21,12 @@ CREATE TABLE IF NOT EXISTS links (
 CREATE INDEX IF NOT EXISTS eventful_links ON links (match, position) WHERE eventful;
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
+"""
+_TRIM = f"""
+DELETE FROM links WHERE rowid IN (
+    SELECT links.rowid FROM links WHERE match = (SELECT id FROM matches WHERE name = ?)
+    ORDER BY position DESC LIMIT {DELETED_AT_ONCE}
+)
 """
 _OUTLINE = """
 SELECT position, link FROM links WHERE match = :match AND position IN (
@@ -75,11 +82,14 @@ class ChainStore:
         """If this raises, send nothing that the sequencers have made since, and build them anew."""
         self._database.commit()
 
-    def delete(self, match: str) -> None:
+    def delete(self, match: str) -> bool:
+        """Delete a piece of a log, so that running matches do not wait long. True once all of it is gone."""
         database = self._database
-        database.execute("DELETE FROM links WHERE match = (SELECT id FROM matches WHERE name = ?)", (match,))
-        database.execute("DELETE FROM matches WHERE name = ?", (match,))
+        is_gone = database.execute(_TRIM, (match,)).rowcount < DELETED_AT_ONCE
+        if is_gone:
+            database.execute("DELETE FROM matches WHERE name = ?", (match,))
         database.executescript("PRAGMA incremental_vacuum")  # commits first
+        return is_gone
 
     def close(self) -> None:
         self._database.close()

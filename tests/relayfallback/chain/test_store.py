@@ -42,9 +42,9 @@ def test_deleting_a_match_frees_its_space_and_spares_the_others(tmp_path):
     path = tmp_path / "chain.sqlite3"
     store = ChainStore(path)
     fill(store, "kept", 3)
-    fill(store, "'; DROP TABLE links; --", 3).append(3, bytes(2_000_000), False, False)
+    fill(store, "'; DROP TABLE links; --", 3000).append(3000, bytes(2_000_000), False, False)
     store.commit()
-    store.delete("'; DROP TABLE links; --")
+    assert [store.delete("'; DROP TABLE links; --") for _ in range(3)] == [False, True, True]
     assert store.matches() == ["kept"]
     assert list(store.log("kept").read()) == [b"0", b"1", b"2"]
     assert list(fill(store, "new", 1).read()) == [b"0"]

@@ -10,7 +10,7 @@ import pytest
 from meshnode.relayfallback.chain.follower import Follower
 from meshnode.relayfallback.chain.links import encode, sign_input
 from meshnode.ticks.records import encode_record
-from meshnode.ticks.stream import Final, Tick
+from meshnode.ticks.stream import Final
 from tests.relayfallback.chain.recorded import VECTORS, Recorded
 
 
@@ -33,7 +33,7 @@ def test_each_link_gives_the_published_values(name):
             "records": [encode_record(event.record).hex() for event in events if isinstance(event, Final)],
             "hash": follower.stream.point.hash.hex(),
             "beacon": follower.beacon.value.hex(),
-            **{"seed": event.seed.hex() for event in events if isinstance(event, Tick)},
+            **({"seed": follower.stream.seed(link.number).hex()} if header.is_tick else {}),
             **({"statement": encode(follower.asked).hex()} if extras.ask else {}),
         }
     assert follower.tip.end == "every player has left"
