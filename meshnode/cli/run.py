@@ -30,6 +30,7 @@ def run(
                 file,
                 identity,
                 spectate=spectate,
+                from_snapshot=options.record is None,
                 name=options.name,
                 quic=options.quic,
                 impairment=options.impairment(),

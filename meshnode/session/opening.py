@@ -47,10 +47,12 @@ def open_file(
     identity: Identity,
     *,
     spectate: bool = False,
+    from_snapshot: bool = True,
     name: str = "",
     quic: str | None = None,
     impairment: Impairment | None = None,
 ) -> Opening:
+    """A node that records needs the whole match, so it passes `from_snapshot=False`."""
     key = identity.public
     if key not in file.terms.seats and key not in file.spectators:
         raise ValueError(f"{file.path}: your key, {key.hex()}, is not in the session")
@@ -61,7 +63,13 @@ def open_file(
         from meshnode.session import ladder
 
         return ladder.from_file(
-            file, identity, spectate=spectate, name=name, quic=quic, impairment=impairment
+            file,
+            identity,
+            spectate=spectate,
+            from_snapshot=from_snapshot,
+            name=name,
+            quic=quic,
+            impairment=impairment,
         )
     host, port = _listening_address(file, key)
     try:
@@ -71,7 +79,9 @@ def open_file(
     for peer in (*file.terms.seats, *(() if spectate else file.spectators)):
         if peer != key:
             links.add_peer(peer, [file.addresses[peer]] if peer in file.addresses else [])
-    return _AddressBook(file.terms, Node(file.terms, identity, spectate=spectate), links)
+    return _AddressBook(
+        file.terms, Node(file.terms, identity, spectate=spectate, from_snapshot=from_snapshot), links
+    )
 
 
 def _listening_address(file: SessionFile, key: bytes) -> tuple[str, int]:

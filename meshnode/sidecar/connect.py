@@ -269,7 +269,7 @@ async def connect(
             names = file.names | {identity.public: name or file.names.get(identity.public, "")}
             recorder.names = {key: name for key, name in names.items() if name}
             cleanup.push_async_callback(asyncio.to_thread, recorder.close)
-        opening = open_file(file, identity, name=name, quic=quic)
+        opening = open_file(file, identity, from_snapshot=record is None, name=name, quic=quic)
         engine, transport = await opening.match()
         cleanup.push_async_callback(transport.close)
         joined = Session(engine, transport, opening.terms, BarrierReport(file), recorder)

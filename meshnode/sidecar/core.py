@@ -59,6 +59,7 @@ class Sidecar:
 
     def attach(self, driver: Driver, terms: Terms) -> None:
         self._driver, self._schema = driver, schema_for(terms.settings.schema)
+        self._queue = deque(sorted(self._queue, key=lambda waiting: not isinstance(waiting[0], Input)))
         self._work_queue()
 
     def emit(self, event: object) -> None:
@@ -86,7 +87,7 @@ class Sidecar:
             self._line_number += 1
             try:
                 self._take_line(line)
-            except ValueError as error:
+            except (ValueError, RecursionError) as error:
                 self.refuse(str(error), self._line_number)
         if rest and not self._is_skipping_line:
             self._partial += rest
@@ -155,7 +156,7 @@ class Sidecar:
             self._queued_bytes -= size_bytes
             try:
                 self._apply(op, driver)
-            except ValueError as error:
+            except (ValueError, RecursionError) as error:
                 self.refuse(str(error), line_number)
         limit_bytes = MAX_QUEUED_BYTES if driver else MAX_QUEUED_IN_LOBBY_BYTES
         self.channel.set_reading(not queue or self._queued_bytes < limit_bytes)

@@ -49,16 +49,16 @@ class Renderer:
     def objects(self, events: Iterable[GameEvent]) -> Iterator[object]:
         """Each is ready for msgspec to encode as one line."""
         for event in events:
-            if isinstance(event, Provisional):
+            if type(event) is Provisional:
                 for entry in self._inputs(event.player, event.status, event.payload):
                     yield Raw(b'{"event":"input","tick":%d,%b' % (event.tick, entry[1:]))
-            elif isinstance(event, Messages):
+            elif type(event) is Messages:
                 sender, time_ns = event.record.sender, event.record.time_ns
                 for index, data in enumerate(event.bodies(), event.index):
                     yield _Message(index, sender, event.tick, time_ns, data)
-            elif isinstance(event, Tick):
+            elif type(event) is Tick:
                 yield self._tick(event)
-            elif isinstance(event, Started):
+            elif type(event) is Started:
                 yield self._started(event)
             elif notice := _notice(event):
                 yield notice

@@ -1,4 +1,6 @@
 import json
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -36,7 +38,8 @@ def demo(
     from meshnode.session.driver import run_loop
 
     with refusing_bad_input():
-        loaded = Game.load(game or "horse_race") if game or not trace else None
+        with redirect_stdout(sys.stderr):
+            loaded = Game.load(game or "horse_race") if game or not trace else None
         declared = Schema.load(schema) if schema else loaded.schema if loaded else None
         if schema and not (trace or game):
             raise ValueError("--schema describes a --trace or a --game; give one")
@@ -55,8 +58,10 @@ def demo(
         options = ["--lag", lag, "--jitter", jitter, "--loss", loss, *(["--quic", quic] if quic else [])]
         try:
             if as_json:
-                run_loop(match.play(options))
-                print(json.dumps(match.outcome()))
+                with redirect_stdout(sys.stderr):  # whatever the game prints
+                    run_loop(match.play(options))
+                    outcome = match.outcome()
+                print(json.dumps(outcome))
             else:
                 from meshnode.cli.demo.view import showing
 
