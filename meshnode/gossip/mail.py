@@ -13,13 +13,20 @@ encode_part = msgspec.msgpack.Encoder().encode
 class Mail:
     def __init__(self) -> None:
         self._parts: dict[bytes, list[bytes]] = {}
+        self._riders: dict[bytes, list[bytes]] = {}
 
     def send(self, peer: bytes, part: bytes) -> None:
         """Queue an encoded part. Encode once for all the peers that get it."""
         self._parts.setdefault(peer, []).append(part)
 
+    def send_with_next(self, peer: bytes, part: bytes) -> None:
+        """Queue a part that is not worth a packet of its own. At the latest, a heartbeat takes it."""
+        self._riders.setdefault(peer, []).append(part)
+
     def flush(self, outgoing: list[tuple[bytes, bytes]]) -> None:
         for peer, parts in self._parts.items():
+            if peer in self._riders:
+                parts += self._riders.pop(peer)
             if len(parts) == 1:
                 outgoing.append((peer, b"\x91" + parts[0]))
                 continue

@@ -1,4 +1,4 @@
-"""Who forwards whose events, and on which links each event is sent twice. By seat, so it outlives epochs.
+"""Who forwards whose events, and which links lose packets. By seat, so it outlives epochs.
 
 When a member's events reach this node only by way of repair, the node asks whoever supplied them to
 forward the next ones at once. That finds a route over any number of hops, and around any censor.
@@ -13,14 +13,14 @@ _LONG_AGO_NS = -(1 << 62)
 
 class Wishes(Struct, tag=3, array_like=True, gc=False):
     forward: tuple[int, ...]  # the seats whose events the receiver should pass on
-    repeat: bool  # the link loses packets, so each event should bring the one before
+    parity: bool  # the link loses packets, so each event should bring a `Parity`
 
 
 class Routes:
     def __init__(self) -> None:
         self.forwarder: dict[int, int] = {}  # creator -> the seat that passes its events on to this node
         self.followers: dict[int, set[int]] = {}  # creator -> the seats that this node passes them on to
-        self.repeat_to: set[int] = set()
+        self.lossy: set[int] = set()
         self.changed = False  # peers should hear this node's wishes soon
         self._direct_ns: dict[int, int] = {}
         self._forwarded_ns: dict[int, int] = {}
@@ -50,7 +50,7 @@ class Routes:
         return Wishes(forward, self._is_lossy(seat, now_ns))
 
     def grant(self, seat: int, wishes: Wishes, seats: tuple[int, ...]) -> None:
-        (self.repeat_to.add if wishes.repeat else self.repeat_to.discard)(seat)
+        (self.lossy.add if wishes.parity else self.lossy.discard)(seat)
         for followers in self.followers.values():
             followers.discard(seat)
         for creator in set(wishes.forward).intersection(seats):

@@ -8,6 +8,7 @@ from meshnode.dag.wire import WireEvent, epoch_tag, to_wire
 from meshnode.gossip.intake import Intake
 from meshnode.gossip.mail import PACKET_BYTES, Mail, encode_part
 from meshnode.gossip.pace import Pace
+from meshnode.gossip.parity import Parity, Recovery, as_bytes, as_number
 from meshnode.gossip.repair import Have, Repair, Want
 from meshnode.gossip.routes import Routes
 from meshnode.trust.terms import Roster
@@ -43,7 +44,8 @@ class Spreader:
         self._routes = routes
         self._by_seat = {member.seat: member.identity for member in roster}
         self._next_direct = [0] * len(roster)  # the sequence number that each link should bring next
-        self._last_part = b""
+        self._last_parts = (b"", b"")
+        self._recoveries: dict[int, Recovery] = {}  # for the members that send parities
         self._prodded_ns = 0
         self._prods = 0
         self._now_ns = 0
@@ -60,6 +62,8 @@ class Spreader:
                 self._roster[source].seat, now_ns, after_gap=seq > self._next_direct[source]
             )
             self._next_direct[source] = seq + 1
+        if creator == source and source in self._recoveries:
+            self._recoveries[source].keep(seq, wire)
         if len(wire.payload) > PACKET_BYTES:
             self.repair.bulk_until_ns = now_ns + BULK_MEMORY_NS
         if self.intake.take(wire, source, now_ns):
@@ -68,6 +72,11 @@ class Spreader:
         counts[creator] += seq < 2**32 - 1
         self.repair.note(source, counts, now_ns)
         return creator == source
+
+    def restore(self, source: int, parity: Parity) -> list[WireEvent]:
+        if source not in self._recoveries:
+            self._recoveries[source] = Recovery()
+        return self._recoveries[source].recover(parity)
 
     def take_have(self, source: int, have: Have, now_ns: int) -> None:
         if len(have.counts) == len(self._roster):
@@ -99,12 +108,14 @@ class Spreader:
         part = encode_part(to_wire(event, self.tag, len(self._roster)))
         if len(part) > PACKET_BYTES:
             self.repair.bulk_until_ns = now_ns + BULK_MEMORY_NS
-        if self._routes.repeat_to and self._last_part and len(self._last_part) + len(part) < PACKET_BYTES:
-            for seat in self._routes.repeat_to.intersection(self._by_seat):
-                self._mail.send(self._by_seat[seat], self._last_part)
-        self._last_part = part
+        older, old = self._last_parts
+        self._last_parts = (old, part)
         for peer in self.members:
             self._mail.send(peer, part)
+        if self._routes.lossy and older and max(len(older), len(old)) + len(part) < PACKET_BYTES - 16:
+            parity = encode_part(Parity(self.tag, event.seq - 1, as_bytes(as_number(older) ^ as_number(old))))
+            for seat in self._routes.lossy.intersection(self._by_seat):
+                self._mail.send(self._by_seat[seat], parity)
 
     def note_final(self, events: list[Event]) -> None:
         self.intake.note_final(events)

@@ -60,16 +60,12 @@ class Attendance:
         is_playing = sitting.current is not None and sitting.live is sitting.current
         return is_playing and sitting.liveness.stalled_ns is None and not self._player.leaving
 
-    def begin(self, now_ns: int) -> None:
-        self._around.clock.adjust(list(self._fellows(now_ns).values()), now_ns, has_a_say=False)
-        self._follow(now_ns)
-
     def take_answer(self, peer: bytes, answer: Chunk | Shortcut, now_ns: int) -> None:
         try:
             self._follower.take(peer, answer)
         except LeftOut as left_out:
             self._end_left_out(left_out, now_ns)
-        self._follow(now_ns)
+        self.follow(now_ns)
         self._fetch(self._fellows(now_ns), now_ns)
 
     def take_closing(self, peer: bytes, checkpoint: Checkpoint, now_ns: int) -> None:
@@ -77,7 +73,7 @@ class Attendance:
             self._follower.take_closing(peer, checkpoint)
         except LeftOut as left_out:
             self._end_left_out(left_out, now_ns)
-        self._follow(now_ns)
+        self.follow(now_ns)
 
     def poll(self, now_ns: int) -> int:
         sitting = self.sitting
@@ -98,7 +94,9 @@ class Attendance:
         members = [
             fellows[member.identity] for member in self.journal.history.roster if member.identity in fellows
         ]
-        around.clock.adjust(members, now_ns, has_a_say=sitting.current is not None)
+        around.clock.adjust(
+            members, len(self.journal.history.roster), now_ns, has_a_say=sitting.current is not None
+        )
         if self.ending:
             return
         if sitting.current is None:
@@ -129,7 +127,7 @@ class Attendance:
             if peer.heartbeat.session == session
         }
 
-    def _follow(self, now_ns: int) -> None:
+    def follow(self, now_ns: int) -> None:
         """React to whatever the journal has been through."""
         journal, sitting, around = self.journal, self.sitting, self._around
         if self.ending:

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from meshnode.dag.wire import WireEvent
+from meshnode.gossip.parity import Parity
 from meshnode.gossip.repair import Have, Want
 from meshnode.gossip.routes import Wishes
 from meshnode.trust.checkpoint import Charter, Checkpoint, Statement
@@ -101,6 +102,7 @@ Part = (
     | Have
     | Want
     | Wishes
+    | Parity
     | Heartbeat
     | Founding
     | Vote

@@ -12,6 +12,7 @@ from meshnode.dag.event import EventKey
 from meshnode.dag.wire import WireEvent
 from meshnode.gossip.allowance import Allowance
 from meshnode.gossip.mail import encode_part
+from meshnode.gossip.parity import Parity
 from meshnode.gossip.repair import Have, Want
 from meshnode.gossip.routes import Wishes
 from meshnode.inputs import rules_for
@@ -72,7 +73,7 @@ class Node(Player):
         )
 
     def introduce(self, key: bytes) -> None:
-        """Talk to a peer that the terms do not name."""
+        """Let a player that the terms do not name ask for an open seat."""
         if len(self._known) < MAX_PEERS:
             self._known[key] = None
 
@@ -99,7 +100,7 @@ class Node(Player):
         except (ValueError, RecursionError):
             return
         for part in parts:
-            if isinstance(part, WireEvent):
+            if isinstance(part, (WireEvent, Parity)):
                 if attendance:
                     attendance.sitting.take(peer, part, now_ns)
             elif self._rate(peer).spend(1, now_ns):
@@ -155,7 +156,7 @@ class Node(Player):
         elif isinstance(part, frames.Proposal):
             if attendance.sitting.handover.hear(peer, part, now_ns) and not attendance.is_calm:
                 self._hurry()
-        elif isinstance(part, frames.Ticket) and attendance.sitting.live:
+        elif isinstance(part, frames.Ticket) and attendance.sitting.live and peer in self._known:
             attendance.duties.sponsor(attendance.sitting.live, peer, part)
 
     def _hear_heartbeat(self, peer: bytes, heartbeat: frames.Heartbeat, now_ns: int) -> None:
@@ -183,7 +184,7 @@ class Node(Player):
         around = self.around
         if charter := self._arrival.charter(now_ns):
             self.attendance = Attendance(around, charter, self._log, self, from_snapshot=self._from_snapshot)
-            self.attendance.begin(now_ns)
+            self.attendance.follow(now_ns)
             around.clock.settled_ns = now_ns + SETTLING_NS
 
     def _review(self, now_ns: int) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from statistics import median, median_low
 
 from meshnode.session.frames import Heartbeat
+from meshnode.trust.terms import supermajority
 
 MS_NS = 1_000_000
 SILENCE_NS = 1000 * MS_NS
@@ -70,9 +71,9 @@ class SessionClock:
         self.settled_ns = 0  # until then, founders' clocks may jump into line
         self._adjusted_ns = 0
 
-    def adjust(self, members: list[Peer], now_ns: int, *, has_a_say: bool) -> None:
+    def adjust(self, heard: list[Peer], members: int, now_ns: int, *, has_a_say: bool) -> None:
         """Follow the median of the members' clocks, which a minority of liars cannot move out of range."""
-        timed = [peer for peer in members if peer.rtt_ns is not None]
+        timed = [peer for peer in heard if peer.rtt_ns is not None]
         starts = [start - peer.ahead_ns for peer in timed if (start := peer.heartbeat.start_ns) is not None]
         elapsed_ns, self._adjusted_ns = now_ns - self._adjusted_ns, now_ns
         if not starts:
@@ -81,12 +82,11 @@ class SessionClock:
             self.start_ns = median_low(starts)
             return
         error_ns = int(median([0, *(start - self.start_ns for start in starts)]))
-        if now_ns < self.settled_ns:
-            self.start_ns += error_ns
-        elif abs(error_ns) <= STEP_ABOVE_NS:
+        may_jump = len(starts) + 1 >= supermajority(members)  # with fewer, a liar could be the median
+        if not may_jump or (abs(error_ns) <= STEP_ABOVE_NS and now_ns >= self.settled_ns):
             limit_ns = min(elapsed_ns, SILENCE_NS) // SLEW_ONE_IN
             self.start_ns += max(-limit_ns, min(limit_ns, error_ns // 2))
-        elif len(starts) > 1:
+        elif members > 2:
             self.start_ns += error_ns
         elif error_ns < 0:  # of two, the one that is behind jumps: its machine may have slept
             self.start_ns = starts[0]

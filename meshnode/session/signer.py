@@ -79,9 +79,9 @@ class Signer:
         return vote
 
     def send(self, vote: Vote) -> None:
-        part = encode_part(vote)
+        mail, part = self._around.mail, encode_part(vote)
         for peer in self._epoch.gossip.members:
-            self._around.mail.send(peer, part)
+            (mail.send if vote.closes else mail.send_with_next)(peer, part)
 
     def draft(self, roster: Roster) -> Statement | None:
         """The handover that would give this member's stream to `roster`."""

@@ -9,6 +9,7 @@ from collections import deque
 from meshnode.dag.event import Event
 from meshnode.dag.wire import WireEvent
 from meshnode.gossip.mail import encode_part
+from meshnode.gossip.parity import Parity
 from meshnode.gossip.repair import Have, Want
 from meshnode.session.epoch import Epoch, Surroundings
 from meshnode.session.frames import Vote
@@ -74,7 +75,7 @@ class Sitting:
         is_late = self._ended_ns is not None and now_ns - self._ended_ns > self.liveness.silence_ns
         return is_late or self.handover.signed is not None
 
-    def take(self, peer: bytes, part: WireEvent | Have | Want, now_ns: int) -> None:
+    def take(self, peer: bytes, part: WireEvent | Parity | Have | Want, now_ns: int) -> None:
         epoch = self.current
         if epoch is not None and epoch.gossip.tag != part.epoch_tag:
             epoch = self.coming
@@ -86,6 +87,9 @@ class Sitting:
             if isinstance(part, WireEvent):
                 if epoch.gossip.take_event(source, part, now_ns):  # the link vouches for it meanwhile
                     self._show_inputs(epoch.roster[source].seat, part.payload)
+            elif isinstance(part, Parity):
+                for wire in epoch.gossip.restore(source, part):
+                    self.take(peer, wire, now_ns)
             elif isinstance(part, Have):
                 epoch.gossip.take_have(source, part, now_ns)
             else:

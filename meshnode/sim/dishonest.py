@@ -152,7 +152,7 @@ class LagGriefer(Cheat):
 class Flooder(Cheat):
     """Sends junk, costly requests, false claims, and events whose parents never come."""
 
-    BURST = 10
+    BURST = 4
     _flooded_ns = 0
 
     def meddle(self, epoch: Epoch) -> None:

@@ -64,6 +64,7 @@ class Network:
     def __init__(self, seed: int, link: Link) -> None:
         self.now_ns = 0
         self.default_link = link
+        self.datagram_bytes = DATAGRAM_BYTES
         self.links: dict[tuple[bytes, bytes], Link] = {}
         self.cut: set[tuple[bytes, bytes]] = set()  # (from, to)
         self.hosts: dict[bytes, list[Host]] = {}  # more than one under a key are twins
@@ -121,7 +122,7 @@ class Network:
         link = self.links.get(pair, self.default_link)
         if pair in self.cut or not self.hosts.get(to):
             return
-        packets = -(-len(frame) // DATAGRAM_BYTES)
+        packets = -(-len(frame) // self.datagram_bytes)
         size = len(frame) + packets * HEADER_BYTES
         leaves_ns = self.now_ns
         if link.kbit_per_s:

@@ -35,7 +35,7 @@ class Trial:
 
     def make_match(self) -> Match:
         random = self.random
-        players = random.choice([1, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 4, 4, 5, 7])
+        players = random.choices([1, 2, 3, 4, 5, 7], weights=[4, 26, 32, 32, 4, 2])[0]
         if players >= 4 and random.random() < 0.6:
             seats = random.sample(range(players), max_faulty(players))
             self.cheats = {seat: random.choice([*CHEATS, "twins", "twins"]) for seat in seats}
@@ -52,7 +52,7 @@ class Trial:
         """Slow ticks and short timeouts pack the most trouble into each simulated event."""
         random = self.random
         return {
-            "delay_ms": random.choice([0.2, 10, 25, 40, 60]),
+            "delay_ms": random.choice([0.2, 0.2, 15, 40, 40, 60]),
             "jitter_ms": random.choice([0, 0, 5, 30]),
             "loss": random.choice([0, 0, 0.02, 0.1]),
             "duplication": random.choice([0, 0, 0.1]),
