@@ -174,8 +174,8 @@ class Guest:
         for key, entry in entries.items():
             if self.peers.get(key) != entry and self._is_allowed(entry.key):
                 self._try(key, entry, now_ns)
-        for key in self.peers.keys() & entries.keys():
-            self._endpoint.carry(key, key.hex() in book.carried, now_ns)
+            if key != self.lobby_key:
+                self._endpoint.carry(key, entry.key in book.carried, now_ns)
 
     def _is_allowed(self, key: str) -> bool:
         file = self._request

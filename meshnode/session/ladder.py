@@ -35,13 +35,15 @@ LOST_S = 60.0  # for one that has gone silent before the start to come back
 log = logging.getLogger("meshnode")
 
 
-def make_engine(guest: Guest, identity: Identity, *, spectate: bool, **options: Any) -> Engine:
+def make_engine(
+    guest: Guest, identity: Identity, *, spectate: bool, from_snapshot: bool = True, **options: Any
+) -> Engine:
     """The engine for the match that a guest has been given."""
     assert guest.match is not None
     mode, terms = guest.match
     if mode == "relay":
         return ChainClient(terms, identity, rules_for(terms.settings.schema), spectate=spectate, **options)
-    node = Node(terms, identity, spectate=spectate, **options)
+    node = Node(terms, identity, spectate=spectate, from_snapshot=from_snapshot, **options)
     guest.on_peer = lambda key: node.introduce(key) if guest.is_player(key) else None
     for key in guest.peers:
         guest.on_peer(key)
@@ -125,11 +127,14 @@ class Lobby:
         assert self._guest.match is not None
         return self._guest.match[1]
 
-    async def match(self) -> tuple[Engine, Transport]:
+    async def match(self, *, from_snapshot: bool = True) -> tuple[Engine, Transport]:
         """Raises ValueError with the reason if there will be none."""
         try:
             await self._wait_for_start(await self._approach())
-            return make_engine(self._guest, self._identity, spectate=self._spectate), self
+            engine = make_engine(
+                self._guest, self._identity, spectate=self._spectate, from_snapshot=from_snapshot
+            )
+            return engine, self
         except BaseException:
             await self.close()
             raise
