@@ -172,4 +172,6 @@ def read_note(note: Note) -> NoteBatch | None:
         batch = _decode_batch(note.batch)
     except MALFORMED:
         return None
+    if encode(batch) != note.batch:  # surplus fields could hold what another language's decoder refuses
+        return None
     return batch if all(is_packed(item.packed) for item in batch.items if isinstance(item, Post)) else None

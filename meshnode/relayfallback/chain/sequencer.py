@@ -78,8 +78,8 @@ class Sequencer:
     def players(self) -> set[bytes]:
         return {self._tip.seats[seat] for seat in self._tip.roster}
 
-    def receive(self, peer: bytes, frame: bytes, now_ns: int) -> None:
-        """Take a frame from a client that has proved its identity key."""
+    def receive(self, peer: bytes, frame: bytes, now_ns: int, *, may_play: bool = True) -> None:
+        """Take a frame from a client that has proved its key. Without `may_play` it gets no open seat."""
         self._set_time(now_ns)
         try:
             request = frames.decode_request(frame)
@@ -96,6 +96,8 @@ class Sequencer:
         seat = self._tip.seats.index(peer) if peer in self._tip.seats else None
         plays = seat in self._tip.roster and self._tip.end is None
         match request:
+            case frames.Hello() if seat is None and not may_play:
+                self._greet(peer, None, frames.Hello(spectate=True))
             case frames.Hello():
                 self._greet(peer, seat, request)
             case _ if self._log.charter is None:
@@ -160,8 +162,8 @@ class Sequencer:
             ):
                 self._founding[seat] = hello.signature
             if all(self._founding):
-                self._log.begin(encode(Charter(self._genesis, tuple(self._founding))))
-                greeted, self._review_ns = list(self._clients), 0
+                self._begin()
+                greeted = list(self._clients)
         elif seat is not None:
             # The new process numbers its notes from where the chain stands, so the old one's must be settled.
             self._flush_notes()
@@ -174,6 +176,15 @@ class Sequencer:
         welcome = frames.Welcome(encode(self._genesis), tuple(self._founding), tuple(tip.seats), tip.position)
         for each in greeted:
             self._send(each, welcome)
+
+    def _begin(self) -> None:
+        """Store the charter, and set the chain's time to zero, however long the founders took."""
+        self._log.begin(encode(Charter(self._genesis, tuple(self._founding))))
+        self._epoch_ns = (self._epoch_ns or 0) + self._now_ns
+        self._now_ns = self._heard_ns = self._review_ns = 0
+        self._budgets = Buckets(MAX_REQUESTS_PER_S, MAX_REQUESTS_PER_S)
+        for client in self._clients.values():
+            client.heard_ns = 0
 
     def _sync(self, client: Client, sync: frames.Sync) -> None:
         if client.wish not in (sync.wish, frames.LEAVE):  # an overtaken heartbeat does not undo a leave

@@ -1,4 +1,4 @@
-"""The matches of vectors.json, and the means to rewrite them as a cheating relay would."""
+"""The matches of the published vectors, and the means to rewrite them as a cheating relay would."""
 
 import json
 from pathlib import Path
@@ -12,7 +12,7 @@ from meshnode.trust.checkpoint import Charter
 from meshnode.trust.identity import Identity
 from meshnode.trust.terms import Genesis
 
-VECTORS = json.loads(Path(__file__).with_name("vectors.json").read_text())
+VECTORS = json.loads((Path(__file__).parents[3] / "clients/vectors.json").read_bytes())["chain"]
 
 
 class Recorded:

@@ -206,8 +206,11 @@ def test_the_barrier_names_who_has_not_come():
     assert of_kind(Waiting, match[0].notices)[-1] == Waiting((2,))
     assert match[0].started is None
     match.restart_relay()
-    match.join(2)
+    match.run_for(30)
+    match.join(2).send(b"here")
     match.run_until(tick=3, timeout_s=2)
+    assert match[0].messages[0].time_ns < SECOND_NS
+    assert MISSING not in match[0].ticks[0].record.statuses
 
 
 def test_clocks_that_drift_or_jump_keep_the_pace():

@@ -93,6 +93,7 @@ def test_bad_notes_are_left_out_and_good_ones_are_put_in_order():
         rogue.note(Post(b"not packed")),
         rogue.note(Input(15, False, b"smuggled")),
         rogue.note(),
+        rogue.note([3, {"__proto__": 1}]),
         rogue.note(post(b"after a gap"), skip=9),
         rogue.note(post(b"second"), skip=1),
         rogue.note(post(b"first")),
@@ -119,6 +120,14 @@ def test_a_spectator_cannot_speak_for_a_player():
     rogue.send(frames.Sync(10**6, 10**6, 0, 0, frames.PLAY), spectator)
     assert rogue.outcome() == []
     assert rogue.match[0].ticks[-1].players == (0, 1)
+
+
+def test_a_spectator_cannot_take_an_open_seat():
+    match = ChainMatch(1, open_seats=1)
+    match.run_until(tick=0)
+    now_ns = match.relay_host.local_ns(match.now_ns)
+    match.relay.receive(Identity().public, encode(frames.Hello(False)), now_ns, may_play=False)
+    assert frames.decode_reply(match.relay.outgoing[-1][1]).seats == match.terms.seats
 
 
 def test_a_flood_is_cut_off_at_the_request_rate():
