@@ -1,6 +1,7 @@
 import json
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -78,3 +79,11 @@ def test_the_demo_reports_a_faulty_game(tmp_path, step, status, said):
     )
     result = meshnode("demo", "--game", tmp_path / "game.py", "--players", 2, "--seconds", 0.1, "--json")
     assert result.returncode == status and said in result.stdout + result.stderr
+
+
+def test_the_game_in_the_readme_plays(tmp_path):
+    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
+    (tmp_path / "race.py").write_text(readme.split("```python")[1].split("```")[0])
+    played = meshnode("demo", "--game", tmp_path / "race.py", "--players", 1, "--seconds", 1, "--json")
+    outcome = json.loads(played.stdout)
+    assert outcome["agreed"] and len(outcome["score"]) == 1

@@ -1,5 +1,6 @@
 """The demo as it looks in a terminal."""
 
+import io
 import json
 import sys
 from collections.abc import Iterator
@@ -28,6 +29,8 @@ _OTHER_ROWS = 8  # borders, headings and the verdict
 def showing(match: Demo) -> Iterator[None]:
     # Drawing runs in a thread. It must yield quickly, or its time would show up as latency.
     sys.setswitchinterval(0.0002)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # for a terminal that has no block characters
     console = Console()
     with Live(
         console=console, refresh_per_second=FRAMES_PER_SECOND, get_renderable=lambda: _frame(match, console)
