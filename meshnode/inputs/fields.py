@@ -6,6 +6,7 @@ import random
 import struct
 from collections.abc import Sequence
 from fractions import Fraction
+from numbers import Real
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -37,6 +38,7 @@ TYPES: dict[str, tuple[Kind, str, int]] = {
 }
 FLOAT_LIMITS = {"f": 3.4028234663852886e38, "d": 1.7976931348623157e308}
 MAX_STEPS_FROM_ZERO = 2**31 - 1
+_MINUS_ZERO = struct.pack("<f", -0.0)  # also the end of an f64's
 
 
 class Declaration(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -75,6 +77,7 @@ class Field:
         self.element_bytes = self._element.size
         self.max_bytes = self.element_bytes * (self.max_length or 1)
         self.zero = self._zero()
+        self._is_plain = self.kind in ("integer", "float") and not self.is_array
 
     def _check_keys(self, declared: Declaration) -> None:
         is_text = self.kind in ("bytes", "string")
@@ -140,6 +143,8 @@ class Field:
 
     def encode(self, value: object, *, is_control: bool = False) -> bytes:
         """The bytes of a game's value, clamped. A control that is zero has none, whatever its range."""
+        if self._is_plain and (data := self._pack_as_it_is(value)):
+            return b"" if is_control and data == self.zero else data
         if self.kind in ("bytes", "string"):
             return self._limited(self._text_bytes(value))
         elements = _sequence(value, "a list") if self.is_array else (value,)
@@ -153,8 +158,20 @@ class Field:
         data = self._pack(numbers)
         return b"" if is_control and data == self.zero else data
 
+    def is_clean(self, data: bytes) -> bool:
+        """A quick test that nearly every value of fixed size passes. `clean` decides on the rest."""
+        if self.max_length or len(data) != self.element_bytes:
+            return False
+        low, high = self.low, self.high
+        for number in self._element.unpack(data):
+            if not low <= number <= high:
+                return False
+        return self.kind != "float" or _MINUS_ZERO not in data
+
     def clean(self, data: bytes) -> bytes:
         """A stranger's bytes, clamped."""
+        if self.is_clean(data):
+            return data
         if len(data) % self.element_bytes or not (data or self.max_length):
             raise InputError(f"{len(data)} bytes is no {self.type}")
         self._limited(data)
@@ -171,6 +188,9 @@ class Field:
         return self._pack(numbers)
 
     def decode(self, data: bytes) -> Any:
+        if self._is_plain:
+            numbers = self._element.unpack(data)
+            return numbers[0] if self.lanes == 1 else list(numbers)
         if self.kind == "bytes":
             return data
         if self.kind == "string":
@@ -199,6 +219,17 @@ class Field:
         else:
             numbers = [rng.randint(int(self.low), int(self.high)) for _ in range(count * self.lanes)]
         return self.decode(self._pack(numbers))
+
+    def _pack_as_it_is(self, value: Any) -> bytes:
+        """The usual case, where nothing needs converting or clamping. Empty in any other."""
+        numbers = value if self.lanes > 1 else [value]
+        if type(numbers) is not list or bool in map(type, numbers):
+            return b""
+        try:
+            data = self._element.pack(*numbers)
+        except (struct.error, OverflowError):
+            return b""
+        return data if self.is_clean(data) else b""
 
     def _limited(self, data: bytes) -> bytes:
         if len(data) > self.max_bytes:
@@ -239,7 +270,7 @@ class Field:
             if value not in (False, True):
                 raise _mismatch("true or false", value)
             return int(bool(value))
-        if isinstance(value, bool) or not isinstance(value, int | float):
+        if isinstance(value, bool) or not isinstance(value, (int, float, Real)):
             raise _mismatch("a number", value)
         if not abs(value) <= FLOAT_LIMITS["d"]:
             raise _mismatch("a finite number", value)
@@ -286,7 +317,7 @@ def _f32_at_most(bound: float) -> float:
 
 
 def _sequence(value: object, expected: str) -> Sequence[Any]:
-    if not isinstance(value, list | tuple):
+    if not isinstance(value, (list, tuple)):
         raise _mismatch(expected, value)
     return value
 

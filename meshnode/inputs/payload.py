@@ -4,8 +4,6 @@ An entry with the index SEPARATOR opens the part of the local player that its on
 A payload for local player 0 alone has no separator.
 """
 
-from collections.abc import Iterator
-
 from msgspec import Struct
 
 from meshnode.inputs.errors import InputError
@@ -28,19 +26,20 @@ class Part(Struct, gc=False):
 Parts = dict[int, Part]
 
 
-def _entries(payload: bytes) -> Iterator[tuple[int, bytes]]:
-    end, size = 0, len(payload)
+def entries(payload: bytes) -> list[tuple[int, bytes]]:
+    found, end, size = [], 0, len(payload)
     while end < size:
         start = end + 2
         if start > size or (end := start + payload[start - 1]) > size:
             raise InputError("the payload ends inside an entry")
-        yield payload[start - 2], payload[start:end]
+        found.append((payload[start - 2], payload[start:end]))
+    return found
 
 
 def split(payload: bytes, control_count: int) -> Parts:
     part = Part()
     parts = {} if payload and payload[0] == SEPARATOR else {0: part}
-    for index, value in _entries(payload):
+    for index, value in entries(payload):
         if index < control_count:
             if index in part.controls:
                 raise InputError(f"the payload sets control {index} twice")

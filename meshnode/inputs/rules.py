@@ -6,7 +6,7 @@ Every node runs these on every input, and players repeat themselves, so the resu
 from functools import lru_cache
 
 from meshnode.inputs.errors import InputError
-from meshnode.inputs.payload import MAX_CARRIED_BYTES, SEPARATOR, Part, Parts, command_bytes, join
+from meshnode.inputs.payload import MAX_CARRIED_BYTES, SEPARATOR, Part, Parts, command_bytes, entries, join
 from meshnode.inputs.schema import Schema, schema_for
 
 CACHED_PAYLOADS = 1024
@@ -47,6 +47,7 @@ class SchemaRules:
         self._schema = schema
         controls = list(enumerate(schema.controls))
         self._toggles = {index for index, control in controls if control.hint == "toggle"}
+        self._repeating = set(range(len(controls))) - self._toggles
         self._bits = {
             index
             for index, control in controls
@@ -106,7 +107,12 @@ class SchemaRules:
         except InputError:
             return b""
 
+    def _is_all_held(self, payload: bytes) -> bool:
+        return self._repeating.issuperset(dict(entries(payload)))
+
     def _held(self, payload: bytes) -> bytes:
+        if self._is_all_held(payload):
+            return payload
         return join(
             {
                 local: Part(
@@ -117,6 +123,8 @@ class SchemaRules:
         )
 
     def _carried(self, payload: bytes) -> bytes:
+        if self._is_all_held(payload):
+            return b""
         parts = self._schema.split(payload)
         return join({local: Part({}, part.commands) for local, part in parts.items() if part.commands})
 

@@ -23,11 +23,14 @@ from meshnode.inputs.payload import (
     Part,
     Parts,
     command_bytes,
+    entries,
     join,
     split,
 )
 
 MAX_SCHEMA_BYTES = 32 * 1024  # in canonical form
+_MAPPING_OR_NONE = (dict, Mapping, type(None))
+_LIST_OR_NONE = (list, tuple, type(None))
 
 
 class Input(Struct):
@@ -149,7 +152,7 @@ class Schema:
         """The payload of one local player's input. Numbers are clamped; anything else wrong raises."""
         if not isinstance(local, int) or not 0 <= local < MAX_LOCAL_PLAYERS:
             raise InputError(f"local must be from 0 to {MAX_LOCAL_PLAYERS - 1}, got {local!r:.80}")
-        if not isinstance(controls, Mapping | None) or not isinstance(commands, list | tuple | None):
+        if not isinstance(controls, _MAPPING_OR_NONE) or not isinstance(commands, _LIST_OR_NONE):
             raise InputError("controls must be an object, and commands a list")
         part = Part()
         for name, value in (controls or {}).items():
@@ -168,6 +171,8 @@ class Schema:
         """Any bytes in canonical form, with numbers clamped. Raises if the schema refuses them."""
         if len(payload) > MAX_PAYLOAD_BYTES:
             raise InputError(f"the payload is {len(payload)} bytes, and the limit is {MAX_PAYLOAD_BYTES}")
+        if self._is_clean_controls(payload):
+            return payload
         parts = self.split(payload)
         for part in parts.values():
             part.controls = dict(self._clean_controls(part.controls))
@@ -176,19 +181,29 @@ class Schema:
 
     def decode(self, payload: bytes) -> list[Input]:
         """The inputs in a payload that `encode` or `check` gave. The first is always local player 0."""
-        controls = self.controls
-        inputs = [
-            Input(
-                local,
-                {controls[index].name: controls[index].decode(data) for index, data in part.controls.items()},
-                [self._command(index).decode(value) for index, value in part.commands],
-            )
-            for local, part in self.split(payload).items()
-        ]
-        return [Input(0, {}, []), *inputs] if inputs[0].local else inputs
+        controls, inputs = self.controls, [Input(0, {}, [])]
+        for index, data in entries(payload):
+            if index < len(controls):
+                inputs[-1].controls[controls[index].name] = controls[index].decode(data)
+            elif index != SEPARATOR:
+                inputs[-1].commands.append(self._command(index).decode(data))
+            elif data[0]:
+                inputs.append(Input(data[0], {}, []))
+        return inputs
 
     def split(self, payload: bytes) -> Parts:
         return split(payload, len(self.controls))
+
+    def _is_clean_controls(self, payload: bytes) -> bool:
+        """Whether it is the usual payload: one player's controls, already canonical."""
+        controls, last = self.controls, -1
+        for index, data in entries(payload):
+            if not last < index < len(controls):
+                return False
+            if data == controls[index].zero or not controls[index].is_clean(data):
+                return False
+            last = index
+        return True
 
     def _command(self, index: int) -> Command:
         if index >= len(self.controls) + len(self.commands):

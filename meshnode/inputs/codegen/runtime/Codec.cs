@@ -56,7 +56,8 @@ namespace Meshnode.Inputs
             this.wire = wire; this.low = low; this.high = high; this.isMask = isMask; this.steps = steps;
         }
 
-        public int ElementBytes => Lanes * Sizes[(int)wire];
+        int Size => Sizes[(int)wire];
+        public int ElementBytes => Lanes * Size;
 
         public bool IsUnset(double[] numbers) => numbers.All(number => number == 0 && MaxLength == 0);
 
@@ -69,7 +70,7 @@ namespace Meshnode.Inputs
             {
                 if (wire == Wire.F32) writer.Write((float)number);
                 else if (wire == Wire.F64) writer.Write(number);
-                else for (int at = 0; at < Sizes[(int)wire]; at++) writer.Write((byte)((long)number >> 8 * at & 255));
+                else for (int at = 0; at < Size; at++) writer.Write((byte)((long)number >> 8 * at & 255));
             }
             return data.ToArray();
         }
@@ -78,10 +79,12 @@ namespace Meshnode.Inputs
         {
             if (data.Length % ElementBytes != 0) throw new InputException(Name + ": wrong length");
             var reader = new BinaryReader(new MemoryStream(data));
-            var numbers = Enumerable.Range(0, data.Length / Sizes[(int)wire]).Select(_ => Read(reader)).ToArray();
+            var numbers = Enumerable.Range(0, data.Length / Size).Select(_ => Read(reader)).ToArray();
             Check(numbers);
-            if (steps != null) return numbers.Select(n => (Math.Min(n, high) + steps[0]) * steps[1] / steps[2]).ToArray();
-            return isControl && IsUnset(numbers) ? new double[numbers.Length] : numbers.Select(Stored).ToArray();
+            if (steps != null)
+                return numbers.Select(n => (Math.Min(n, high) + steps[0]) * steps[1] / steps[2]).ToArray();
+            if (isControl && IsUnset(numbers)) return new double[numbers.Length];
+            return numbers.Select(Stored).ToArray();
         }
 
         double Read(BinaryReader reader)
@@ -102,7 +105,8 @@ namespace Meshnode.Inputs
         void Check(double[] numbers)
         {
             int elements = numbers.Length / Lanes;
-            if (MaxLength > 0 ? elements > MaxLength : elements != 1) throw new InputException(Name + ": wrong length");
+            if (MaxLength > 0 ? elements > MaxLength : elements != 1)
+                throw new InputException(Name + ": wrong length");
             if (numbers.Any(number => double.IsNaN(number) || double.IsInfinity(number)))
                 throw new InputException(Name + ": NaN and infinities are not allowed");
         }
@@ -150,7 +154,8 @@ namespace Meshnode.Inputs
                 value.AddRange(data);
             }
             commandBytes += 2 + value.Count;
-            if (commandBytes > Codec.MaxCommandBytes) throw new InputException("the commands take too many bytes");
+            if (commandBytes > Codec.MaxCommandBytes)
+                throw new InputException("the commands take too many bytes");
             Entry(index, value);
         }
 
@@ -179,7 +184,8 @@ namespace Meshnode.Inputs
                 var value = Slice(payload, at + 2, payload.ElementAtOrDefault(at + 1));
                 if (index == Separator)
                 {
-                    if (value.Length != 1 || value[0] >= MaxLocalPlayers || (at > 0 && value[0] <= part.Local))
+                    int lowest = at == 0 ? 0 : part.Local + 1;
+                    if (value.Length != 1 || value[0] < lowest || value[0] >= MaxLocalPlayers)
                         throw new InputException("local players must come in rising order");
                     if (value[0] > 0) parts.Add(part = new Part { Local = value[0] });
                     continue;
