@@ -33,6 +33,17 @@ while (timesUs.length < %d) {
 sidecar.leave();
 console.log(`median ${Math.round(timesUs.sort((a, b) => a - b)[timesUs.length >> 1])} us`);
 """
+SIGNATURE_COSTS = """
+import { Identity, recover } from "./dist/relay/crypto.js";
+const identity = new Identity(), digest = new Uint8Array(32).fill(7), signature = identity.sign(digest);
+const timeMs = (action) => {
+  const startMs = performance.now();
+  for (let count = 0; count < 300; count++) action();
+  return ((performance.now() - startMs) / 300).toFixed(2);
+};
+const [signMs, checkMs] = [timeMs(() => identity.sign(digest)), timeMs(() => recover(digest, signature))];
+console.log(`relay client: ${signMs} ms to sign, ${checkMs} ms to check a signature`);
+"""
 
 
 async def in_process_us(files):
@@ -80,13 +91,13 @@ def main(files):
     node = [tool("node"), "--experimental-websocket", "--input-type=module", "-e", WEBSOCKET_PING % COUNT]
     show("typescript, WebSocket", run_loop(attached(lambda at: [*node, at["url"]])))
 
+    print(run(*node[:-1], SIGNATURE_COSTS, cwd=typescript()), end="")
+
     folder_build = shutil.which("meshnode", path=ROOT / "dist/meshnode")
     for label, program in [("installed", MESHNODE), *[("folder build", [folder_build])] * bool(folder_build)]:
         for options in ([], ["--listen"]):
             times_s = sorted(first_line_s([*program, *solo, *options]) for _ in range(7))
-            print(
-                f"first line, {' '.join([label, *options])}: median {times_s[3]:.2f} s, worst {times_s[-1]:.2f} s"
-            )
+            print("first line,", label, *options, f"median {times_s[3]:.2f} s, worst {times_s[-1]:.2f} s")
 
 
 if __name__ == "__main__":

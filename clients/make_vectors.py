@@ -1,14 +1,16 @@
-"""Makes the test vectors: `python clients/make_vectors.py > clients/vectors.json`.
+"""Writes vectors.json from the Python implementation: python clients/make_vectors.py
 
 The bytes are a contract with games in the field. Add cases; do not change the ones that are there.
 """
 
 import json
 from hashlib import sha256
+from pathlib import Path
 
 from meshnode.game import Random
 from meshnode.inputs import Schema
 
+PATH = Path(__file__).with_name("vectors.json")
 SCHEMA = {
     "controls": [
         {"name": "buttons", "type": "flags8", "options": ["w", "a", "s", "d", "jump", "fire"]},
@@ -133,19 +135,20 @@ def vectors():
         ],
         "refused_payloads": [bytes.fromhex(payload).hex() for payload in REFUSED_PAYLOADS],
         "random": [random_vector(sha256(bytes([number])).digest()) for number in range(3)],
+        "chain": json.loads(PATH.read_text())["chain"],  # whole matches, recorded once
     }
 
 
-def text():
+def laid_out(value, indent=""):
     """JSON with one case on each line."""
-
-    def section(value):
-        if not isinstance(value, list):
-            return json.dumps(value)
-        return "[\n" + ",\n".join(f"  {json.dumps(case)}" for case in value) + "\n ]"
-
-    return "{\n" + ",\n".join(f' "{name}": {section(value)}' for name, value in vectors().items()) + "\n}\n"
+    inner = indent + " "
+    if isinstance(value, list) and value:
+        return "[\n" + ",\n".join(inner + json.dumps(case) for case in value) + f"\n{indent}]"
+    if isinstance(value, dict):
+        lines = (f"{inner}{json.dumps(name)}: {laid_out(each, inner)}" for name, each in value.items())
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    return json.dumps(value)
 
 
 if __name__ == "__main__":
-    print(text(), end="")
+    PATH.write_text(laid_out(vectors()) + "\n")

@@ -16,7 +16,7 @@ RACE_SCHEMA = (CLIENTS / "race.schema.json").read_text()
 
 
 def race(folder, languages, sidecar, **options):
-    """Plays the example race to its end, checks that all agree, and returns each player's count of rollbacks."""
+    """Plays the example race, checks that all agree, and returns each player's count of rollbacks."""
     files = write_session(folder, len(languages), schema=RACE_SCHEMA, tick_rate=100, drop_timeout_ms=60_000)
     commands = [
         [*example(language, "race"), *sidecar, "run", files.session, "--key", key, "--lag", "30"]

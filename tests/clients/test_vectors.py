@@ -11,12 +11,12 @@ import msgspec
 from clients import make_vectors
 from meshnode.inputs import Schema, rules_for
 from meshnode.inputs.traces import STRATEGY_SCHEMA, random_input
-from tests.clients.toolchains import CLIENTS, VECTORS, cargo, csharp, run, tool, typescript
+from tests.clients.toolchains import VECTORS, cargo, csharp, run, tool, typescript
 from tests.inputs.test_codegen import suite
 
 
 def test_python():
-    assert make_vectors.text() == (CLIENTS / "vectors.json").read_text()
+    assert json.loads(json.dumps(make_vectors.vectors())) == VECTORS
 
 
 def test_typescript():
@@ -56,7 +56,8 @@ const { schema, payloads } = JSON.parse(readFileSync(0));
 const rules = rulesFor(schema), all = payloads.map(unhex).map((payload) => rules.clean(payload));
 console.log(JSON.stringify(all.map((clean, place) => {
   const before = all.at(place - 1), held = rules.held(before);
-  const results = [clean, held, rules.carried(clean), rules.gather(before, clean), rules.overlay(held, clean)];
+  const both = [rules.gather(before, clean), rules.overlay(held, clean)];
+  const results = [clean, held, rules.carried(clean), ...both];
   return [results.map(hex), rules.show(clean).map((shown) => ({ local: 0, ...shown }))];
 })));
 """

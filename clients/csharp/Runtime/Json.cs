@@ -64,7 +64,8 @@ namespace Meshnode
             if (value is double) return Double.ToString("G17", CultureInfo.InvariantCulture);
             if (value is string) return Quote(String);
             if (value is List<Json>) return "[" + string.Join(",", Items) + "]";
-            return "{" + string.Join(",", Members.Select(member => Quote(member.Key) + ":" + member.Value)) + "}";
+            var members = Members.Select(member => Quote(member.Key) + ":" + member.Value);
+            return "{" + string.Join(",", members) + "}";
         }
 
         static string Quote(string text)
@@ -72,8 +73,8 @@ namespace Meshnode
             var quoted = new StringBuilder("\"");
             foreach (char each in text)
             {
-                if (each < ' ' || each > '~' || each == '"' || each == '\\') quoted.AppendFormat("\\u{0:x4}", (int)each);
-                else quoted.Append(each);
+                if (each >= ' ' && each <= '~' && each != '"' && each != '\\') quoted.Append(each);
+                else quoted.AppendFormat("\\u{0:x4}", (int)each);
             }
             return quoted.Append('"').ToString();
         }
@@ -136,13 +137,15 @@ namespace Meshnode
             string RestOfString()
             {
                 var found = new StringBuilder();
-                for (char each = Next(); each != '"'; each = Next()) found.Append(each == '\\' ? Escaped(Next()) : each);
+                for (char each = Next(); each != '"'; each = Next())
+                    found.Append(each == '\\' ? Escaped(Next()) : each);
                 return found.ToString();
             }
 
             char Escaped(char code)
             {
-                if (code == 'u') return (char)Convert.ToInt32(new string(new[] { Next(), Next(), Next(), Next() }), 16);
+                if (code == 'u')
+                    return (char)Convert.ToInt32(new string(new[] { Next(), Next(), Next(), Next() }), 16);
                 int place = "bfnrt".IndexOf(code);
                 return place < 0 ? code : "\b\f\n\r\t"[place];
             }

@@ -55,7 +55,8 @@ namespace Meshnode
                         break;
                     case "checksum":
                         string value = slots[slot].Checksum(request["tick"].Long);
-                        sidecar.Send("checksum", new Json { { "tick", request["tick"] }, { "value", value } });
+                        var fields = new Json { { "tick", request["tick"] }, { "value", value } };
+                        sidecar.Send("checksum", fields);
                         break;
                     case "restore":
                         State.Restore(request["data"].Bytes);

@@ -11,7 +11,7 @@ using System.Threading;
 
 namespace Meshnode
 {
-    /// <summary>A game's end of a sidecar. The last event is always "ended", also if the sidecar dies.</summary>
+    /// <summary>A game's end of a sidecar. The last event is always "ended", even if it dies.</summary>
     public sealed class Sidecar : IDisposable
     {
         const int MaxUnreadEvents = 4096; // past this the sidecar holds them, on disk
@@ -32,7 +32,8 @@ namespace Meshnode
         /// <summary>Run a command such as <c>Start("meshnode", "join", code)</c>.</summary>
         public static Sidecar Start(string command, params string[] arguments)
         {
-            var process = Process.Start(new ProcessStartInfo(command, string.Join(" ", arguments.Select(Quote)))
+            string commandLine = string.Join(" ", arguments.Select(Quote));
+            var process = Process.Start(new ProcessStartInfo(command, commandLine)
             {
                 UseShellExecute = false,
                 CreateNoWindow = true,
@@ -45,7 +46,8 @@ namespace Meshnode
         /// <summary>Attach to a sidecar that runs with --listen. The match so far comes first.</summary>
         public static Sidecar Attach(int port, string token, long fromTick = 0)
         {
-            var socket = new Socket(AddressFamily.InterNetwork, SocketType.Stream, ProtocolType.Tcp) { NoDelay = true };
+            var socket = new Socket(AddressFamily.InterNetwork, SocketType.Stream, ProtocolType.Tcp);
+            socket.NoDelay = true;
             socket.Connect(IPAddress.Loopback, port);
             var stream = new NetworkStream(socket, true);
             var sidecar = new Sidecar(stream, stream, null);
@@ -94,7 +96,7 @@ namespace Meshnode
         /// <summary>Leave the match. Later ops are dropped, and events go on until "ended".</summary>
         public void Leave() => Send("leave");
 
-        /// <summary>A sidecar that was started leaves, and this waits for it. An attached one is only detached.</summary>
+        /// <summary>Makes a started sidecar leave, and waits for it. An attached one is only detached.</summary>
         public void Dispose()
         {
             if (isDisposed) return;
@@ -124,7 +126,8 @@ namespace Meshnode
                     if (!isDisposed) events.Add(next);
                 }
             }
-            catch (Exception error) when (error is IOException || error is ObjectDisposedException || error is FormatException)
+            catch (Exception error)
+                when (error is IOException || error is ObjectDisposedException || error is FormatException)
             {
                 last.Add("reason", "the sidecar has gone: " + error.Message);
             }
@@ -132,7 +135,10 @@ namespace Meshnode
         }
 
         // .NET Standard 2.0 takes a command line, not a list. Backslashes are special only before a quote.
-        static string Quote(string argument) =>
-            "\"" + Regex.Replace(Regex.Replace(argument, "(\\\\*)\"", "$1$1\\\""), "(\\\\+)\\z", "$1$1") + "\"";
+        static string Quote(string argument)
+        {
+            string escaped = Regex.Replace(argument, @"(\\*)""", @"$1$1\""");
+            return '"' + Regex.Replace(escaped, @"(\\+)\z", "$1$1") + '"';
+        }
     }
 }

@@ -53,7 +53,8 @@ namespace Meshnode
         static uint Word(string hex, int place)
         {
             uint word = 0;
-            for (int at = 3; at >= 0; at--) word = word << 8 | Convert.ToByte(hex.Substring(8 * place + 2 * at, 2), 16);
+            for (int at = 3; at >= 0; at--)
+                word = word << 8 | Convert.ToByte(hex.Substring(8 * place + 2 * at, 2), 16);
             return word;
         }
     }

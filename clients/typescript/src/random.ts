@@ -5,7 +5,15 @@ export class Random {
   #words: [number, number, number, number];
 
   constructor(hex: string) {
-    const word = (place: number) => parseInt(hex.slice(8 * place, 8 * place + 8).match(/../g)!.reverse().join(""), 16);
+    const word = (place: number) =>
+      parseInt(
+        hex
+          .slice(8 * place, 8 * place + 8)
+          .match(/../g)!
+          .reverse()
+          .join(""),
+        16,
+      );
     this.#words = [word(0), word(1), word(2), word(3)];
   }
 

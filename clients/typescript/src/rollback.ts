@@ -45,7 +45,8 @@ export class Rollback<State> {
           break;
         }
         case "restore":
-          if (!game.restore) throw new Error("the match goes on from a snapshot, but the game has no restore");
+          if (!game.restore)
+            throw new Error("the match goes on from a snapshot, but the game has no restore");
           this.state = game.restore(fromBase64(request.data));
       }
     }

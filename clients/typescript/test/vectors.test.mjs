@@ -11,7 +11,6 @@ import { headerDigest, headerOf, readGenesis, readInput, signInput } from "../di
 import { rulesFor } from "../dist/relay/rules.js";
 
 const vectors = JSON.parse(readFileSync(new URL("../../vectors.json", import.meta.url)));
-vectors.chain = JSON.parse(readFileSync(new URL("../../../tests/relayfallback/chain/vectors.json", import.meta.url)));
 
 test("inputs", () => {
   const rules = rulesFor(JSON.stringify(vectors.schema));

@@ -18,7 +18,7 @@ static class Ping
             ? Sidecar.Attach(int.Parse(args[2]), args[3])
             : Sidecar.Start(args[1], args.Skip(2).ToArray()))
         {
-            var timesUs = Enumerable.Range(0, int.Parse(args[0])).Select(number => Time(sidecar, number)).ToList();
+            var timesUs = Enumerable.Range(0, int.Parse(args[0])).Select(n => Time(sidecar, n)).ToList();
             sidecar.Leave();
             timesUs.Sort();
             Console.WriteLine($"median {timesUs[timesUs.Count / 2]} us");

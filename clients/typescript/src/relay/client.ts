@@ -11,7 +11,9 @@ import { Frame, Match, type Reply } from "./match.js";
 const PROTOCOL = 1;
 const HELLO_INTERVAL_MS = 200;
 const REDIAL_MS = 500;
-const PATIENCE_MS = 60_000; // with a relay that has gone quiet before the start
+const FIRST_PATIENCE_MS = 5000;
+const MAX_UNWELCOMED_MS = 60_000;
+const MAX_UNSENT_BYTES = 4 << 20; // past this frames are dropped, and sent again later
 const MAX_EARLY_OPS = 65_536;
 const MAX_UNREAD_EVENTS = 1 << 20;
 const LOBBY_OPS = ["start", "lock", "kick", "say"];
@@ -59,6 +61,8 @@ class RelayClient extends Client {
   #match: Match | null = null;
   readonly #early: Op[] = [];
   #heardMs = performance.now();
+  #welcomedMs = Infinity;
+  #patienceMs = FIRST_PATIENCE_MS;
   #helloMs = 0;
   #timer: ReturnType<typeof setTimeout> | undefined;
 
@@ -98,11 +102,16 @@ class RelayClient extends Client {
     socket.onmessage = ({ data }) => this.#turn(() => this.#receive(data));
     socket.onerror = () => {}; // a close follows
     socket.onclose = () => {
-      if (this.#isAdmitted) this.#heardMs = performance.now();
-      this.#isAdmitted = false;
-      if (this.#terms) setTimeout(() => this.hasEnded || this.#dial(), REDIAL_MS);
-      else this.#end("the relay cannot be reached");
+      if (this.#terms) this.#redial();
+      else this.#end("the connection to the relay failed");
     };
+  }
+
+  #redial(): void {
+    this.#socket.onclose = this.#socket.onmessage = null;
+    this.#socket.close();
+    [this.#isAdmitted, this.#heardMs] = [false, performance.now()];
+    setTimeout(() => this.hasEnded || this.#dial(), REDIAL_MS);
   }
 
   #turn(action: () => void): void {
@@ -119,12 +128,17 @@ class RelayClient extends Client {
   #poll(): void {
     const nowMs = performance.now();
     if (this.hasEnded) return;
+    if (this.#terms && nowMs - this.#heardMs > this.#patienceMs) {
+      // A change of network closes nothing. Patience grows, in case a long frame is just slow to come.
+      this.#patienceMs *= 2;
+      this.#redial();
+    }
     if (this.#match) {
       const next = this.#match.poll();
       if (typeof next === "string") this.#end(next);
       else if (this.unread > MAX_UNREAD_EVENTS) this.#end("the game does not read its events");
       else this.#pollIn(next - performance.now());
-    } else if (this.#terms && nowMs - this.#heardMs > PATIENCE_MS) {
+    } else if (this.#terms && nowMs - this.#welcomedMs > MAX_UNWELCOMED_MS) {
       this.#end("the relay does not answer");
     } else if (this.#terms) {
       if (nowMs >= this.#helloMs) {
@@ -154,13 +168,15 @@ class RelayClient extends Client {
     if (event.event === "challenge") {
       const signature = this.#identity.sign(tagged("relay-login", this.#relayKey, unhex(event.nonce)));
       this.#say({ op: "login", key: hex(this.#identity.key), signature: hex(signature) });
-      const request = this.code === null ? this.opening : { op: "join", code: this.code, spectate, build, schema };
+      const request =
+        this.code === null ? this.opening : { op: "join", code: this.code, spectate, build, schema };
       this.#say({ ...request, protocol: PROTOCOL, name });
     } else if (event.event === "refused") {
       this.#end(event.reason);
     } else if (event.event === "match") {
       if (event.mode !== "relay") return this.#end("the match runs as a mesh, which a browser cannot join");
       this.#terms ??= fromBase64(event.terms);
+      this.#welcomedMs = performance.now();
       this.#admit();
     } else if (["lobby", "lobby_message", "error"].includes(event.event)) {
       this.emit(event);
@@ -179,13 +195,20 @@ class RelayClient extends Client {
     for (const op of this.#early.splice(0)) this.deliver(op);
   }
 
-  #takeWelcome(terms: Bytes, [, encoded, signatures, seats, position]: Extract<Reply, [Frame.Welcome, ...any]>): void {
+  #takeWelcome(
+    terms: Bytes,
+    [, encoded, signatures, seats, position]: Extract<Reply, [Frame.Welcome, ...any]>,
+  ): void {
+    this.#welcomedMs = performance.now();
     const genesis = readGenesis(encoded);
     const { session, settings, founders } = genesis;
     if (!equal(encoded.subarray(1, 1 + terms.length), terms) || !equal(settings.relay_key, this.#relayKey)) {
       throw new ChainError("it runs a match with other settings or players");
     }
-    if (genesis.seats.some((key, seat) => !equal(key, seats[seat] ?? EMPTY)) || signatures.length !== founders) {
+    if (
+      genesis.seats.some((key, seat) => !equal(key, seats[seat] ?? EMPTY)) ||
+      signatures.length !== founders
+    ) {
       throw new ChainError("it seats other players");
     }
     const seat = this.options.spectate ? null : seats.findIndex((key) => equal(key, this.#identity.key));
@@ -222,12 +245,15 @@ class RelayClient extends Client {
   }
 
   #transmit(frame: unknown[]): void {
-    if (this.#isAdmitted && this.#socket.readyState === this.#socket.OPEN) this.#socket.send(encode(frame));
+    const socket = this.#socket;
+    const hasRoom = socket.readyState === socket.OPEN && socket.bufferedAmount < MAX_UNSENT_BYTES;
+    if (this.#isAdmitted && hasRoom) socket.send(encode(frame));
   }
 
   #end(reason: string): void {
     this.emit({ event: "ended", reason, last_tick: this.#match?.lastTick ?? null });
     clearTimeout(this.#timer);
+    this.#socket.onclose = null;
     this.#socket.close();
   }
 }

@@ -39,12 +39,13 @@ export class Clock {
     this.#due = dueNs === null || !this.rate ? null : [tick, dueNs / 1e6];
   }
 
-  /** The relay read its clock between `sentMs` and `nowMs`. Moving only as far as that demands ignores slow answers. */
+  /** The relay read its clock between `sentMs` and `nowMs`. The offset moves only as far as that demands. */
   hear(sentMs: number, chainMs: number, nowMs: number, typicalRttMs: number): void {
     if (this.#rttsMs.push(nowMs - sentMs) > RTT_SAMPLES) this.#rttsMs.shift();
     this.rttMs = [...this.#rttsMs].sort((a, b) => a - b)[(this.#rttsMs.length - 1) >> 1]!;
     const [least, most] = [chainMs - nowMs, chainMs - sentMs];
-    const isNear = this.#offsetMs !== null && least - JUMP_MS < this.#offsetMs && this.#offsetMs < most + JUMP_MS;
+    const isNear =
+      this.#offsetMs !== null && least - JUMP_MS < this.#offsetMs && this.#offsetMs < most + JUMP_MS;
     this.#offsetMs = isNear ? Math.min(Math.max(this.#offsetMs!, least), most) : (least + most) / 2;
     this.#forDistance = Math.round((Math.max(0, this.rttMs - typicalRttMs) * this.rate) / 2000);
   }
@@ -54,7 +55,8 @@ export class Clock {
     this.#missed += Number(wasMissed);
     if (++this.#seen < this.rate) return;
     this.#badSeconds = 20 * this.#missed > this.#seen ? this.#badSeconds + 1 : 0;
-    if (this.#badSeconds > 1) this.#forMisses = Math.min(this.#forMisses + Math.ceil(this.rate / 30), this.rate >> 2);
+    if (this.#badSeconds > 1)
+      this.#forMisses = Math.min(this.#forMisses + Math.ceil(this.rate / 30), this.rate >> 2);
     else if (!this.#missed) this.#forMisses = Math.max(0, this.#forMisses - 1);
     this.#seen = this.#missed = 0;
   }

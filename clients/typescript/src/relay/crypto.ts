@@ -5,7 +5,13 @@ import { equalBytes } from "@noble/curves/utils.js";
 import { sha256 } from "@noble/hashes/sha2.js";
 import { bytesToHex, concatBytes, hexToBytes, utf8ToBytes } from "@noble/hashes/utils.js";
 
-export { bytesToHex as hex, concatBytes as concat, equalBytes as equal, hexToBytes as unhex, utf8ToBytes as utf8 };
+export {
+  bytesToHex as hex,
+  concatBytes as concat,
+  equalBytes as equal,
+  hexToBytes as unhex,
+  utf8ToBytes as utf8,
+};
 
 export type Bytes = Uint8Array;
 export const EMPTY: Bytes = new Uint8Array(0);
@@ -23,7 +29,9 @@ export function hash(...parts: Bytes[]): Bytes {
 }
 
 export function tagged(tag: string, ...parts: Bytes[]): Bytes {
-  return hash(...[utf8ToBytes(`meshnode/${tag}`), ...parts].flatMap((part) => [littleEndian(part.length), part]));
+  return hash(
+    ...[utf8ToBytes(`meshnode/${tag}`), ...parts].flatMap((part) => [littleEndian(part.length), part]),
+  );
 }
 
 export class Identity {

@@ -25,7 +25,11 @@ export class SchemaField {
   constructor(readonly declared: Declaration) {
     this.isArray = declared.type.endsWith("[]");
     this.element = declared.type.replace("[]", "");
-    const shape = { name: declared.name, lanes: LANES[this.element] ?? 1, maxLength: declared.max_length ?? 0 };
+    const shape = {
+      name: declared.name,
+      lanes: LANES[this.element] ?? 1,
+      maxLength: declared.max_length ?? 0,
+    };
     this.codec = { ...shape, ...storage(this.element, declared) };
   }
 
@@ -36,7 +40,11 @@ export class SchemaField {
       return this.element === "string" ? fromText(value) : Array.from(fromBase64(value));
     }
     const elements = this.isArray ? this.#list(value) : [value];
-    if (lanes > 1) return flatten(elements.map((each) => this.#list(each) as number[]), lanes);
+    if (lanes > 1)
+      return flatten(
+        elements.map((each) => this.#list(each) as number[]),
+        lanes,
+      );
     return elements.map((each) => {
       if (this.element === "bool" && typeof each === "boolean") return Number(each);
       return this.declared.options && typeof each !== "number" ? this.#mask(each) : (each as number);

@@ -2,7 +2,16 @@
 
 import { decode } from "@msgpack/msgpack";
 
-import { type Bytes, concat, EMPTY, hash, type Identity, littleEndian, readNumber, tagged } from "./crypto.js";
+import {
+  type Bytes,
+  concat,
+  EMPTY,
+  hash,
+  type Identity,
+  littleEndian,
+  readNumber,
+  tagged,
+} from "./crypto.js";
 
 export const [IS_REPEAT, HAS_SHARE, FOLLOWS] = [1, 2, 4];
 export const SIGNATURE_BYTES = 65;
@@ -44,7 +53,13 @@ export type Statement = [
   snapshot: Bytes,
 ];
 export type Checkpoint = [statement: Statement, signatures: Bytes[], relaySignature: Bytes];
-export type WireLink = [number: number, inputs: Bytes[] | null, extras: Bytes, previous: Bytes, signature: Bytes];
+export type WireLink = [
+  number: number,
+  inputs: Bytes[] | null,
+  extras: Bytes,
+  previous: Bytes,
+  signature: Bytes,
+];
 type WireExtras = [
   position: number,
   timeNs: number,
@@ -75,7 +90,12 @@ export type Input = ReturnType<typeof readInput>;
 
 export function readGenesis(encoded: Bytes) {
   const [[settings, seats, founders]] = decode(encoded) as [[object, Bytes[], number]];
-  return { session: tagged("session", encoded), settings: { ...DEFAULT_SETTINGS, ...settings }, seats, founders };
+  return {
+    session: tagged("session", encoded),
+    settings: { ...DEFAULT_SETTINGS, ...settings },
+    seats,
+    founders,
+  };
 }
 
 export function headerOf([number, inputs, extras, previous, signature]: WireLink): Header {
@@ -90,7 +110,9 @@ export function headerDigest(session: Bytes, [isTick, number, inputsHash, previo
 
 export function readLink(wire: WireLink, header: Header) {
   const [number, inputs, extras, previous, signature] = wire;
-  const [position, timeNs, dueNs, wireNotes, seated, joined, left, checkpoint, ask, end] = decode(extras) as WireExtras;
+  const [position, timeNs, dueNs, wireNotes, seated, joined, left, checkpoint, ask, end] = decode(
+    extras,
+  ) as WireExtras;
   const notes = wireNotes.map(([batch, signature, seat, timeNs]) => {
     const [first, items] = decode(batch) as [number, Item[]];
     return { batch, signature, seat, timeNs, first, items };
@@ -123,7 +145,9 @@ export function unpackMessages(packed: Bytes): Bytes[] {
   const count = readNumber(packed);
   let end = 4 + 4 * count;
   if (end > packed.length) throw new ChainError("a batch of messages is malformed");
-  return Array.from({ length: count }, (_, at) => packed.subarray(end, (end += readNumber(packed, 4 + 4 * at))));
+  return Array.from({ length: count }, (_, at) =>
+    packed.subarray(end, (end += readNumber(packed, 4 + 4 * at))),
+  );
 }
 
 export const supermajority = (members: number) => Math.floor((2 * members) / 3) + 1;

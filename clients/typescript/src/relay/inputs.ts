@@ -1,4 +1,4 @@
-/** Turns what the game says, whenever it says it, into one signed input per tick, each command chained once. */
+/** Turns whatever the game says into one signed input per tick, each command chained once. */
 
 import { type Bytes, concat, EMPTY, equal, type Identity } from "./crypto.js";
 import { FOLLOWS, IS_REPEAT, readInput, signInput } from "./formats.js";
@@ -45,8 +45,14 @@ export class Inputs {
       const both = this.#gather(this.#unnamed.at(-1), given);
       if (both) this.#unnamed.pop();
       this.#unnamed.push(both ?? given);
-    } else if (!Number.isInteger(tick) || tick < 0 || tick > this.nextTick + MAX_AHEAD_SECONDS * this.tickRate) {
-      throw new Error(`tick ${tick} is not between 0 and ${MAX_AHEAD_SECONDS} s past the next tick, ${this.nextTick}`);
+    } else if (
+      !Number.isInteger(tick) ||
+      tick < 0 ||
+      tick > this.nextTick + MAX_AHEAD_SECONDS * this.tickRate
+    ) {
+      throw new Error(
+        `tick ${tick} is not between 0 and ${MAX_AHEAD_SECONDS} s past the next tick, ${this.nextTick}`,
+      );
     } else if (tick < this.nextTick) {
       this.#lapse(tick, given);
     } else {
@@ -88,7 +94,8 @@ export class Inputs {
     this.nextTick = Math.max(this.nextTick, tick + 1);
     this.open.delete(tick);
     const ticks = [tick];
-    const follows = (later: number) => this.open.has(later) && readInput(this.open.get(later)!).flags & FOLLOWS;
+    const follows = (later: number) =>
+      this.open.has(later) && readInput(this.open.get(later)!).flags & FOLLOWS;
     while (message && !slot.length && follows(tick + ticks.length)) ticks.push(tick + ticks.length);
     const commands = ticks.flatMap((each) => (this.#carried.has(each) ? [this.#carried.get(each)!] : []));
     ticks.forEach((each) => this.#carried.delete(each));
@@ -110,14 +117,19 @@ export class Inputs {
   #lapse(tick: number, { payload, held }: Given): void {
     const carried = this.rules.carried(payload);
     if (carried.length) this.#late.push(carried);
-    if (tick >= this.#heldSinceTick) [this.#held, this.#heldSinceTick] = [this.rules.overlay(this.#held, held), tick];
+    if (tick >= this.#heldSinceTick)
+      [this.#held, this.#heldSinceTick] = [this.rules.overlay(this.#held, held), tick];
   }
 
   /** Late commands go first. If any of them must wait, the payload's own commands wait behind them. */
   #withLate(payload: Bytes): Bytes {
     const { rules } = this;
     let front = this.#late.shift()!;
-    for (let joined; this.#late.length && (joined = rules.gather(front, this.#late[0]!)); this.#late.shift()) {
+    for (
+      let joined;
+      this.#late.length && (joined = rules.gather(front, this.#late[0]!));
+      this.#late.shift()
+    ) {
       front = joined;
     }
     const whole = this.#late.length ? null : rules.gather(front, payload);

@@ -4,7 +4,15 @@ import { type Event, fromBase64, type Op } from "../protocol.js";
 import { Clock, MAX_INPUT_DELAY_TICKS } from "./clock.js";
 import { type Bytes, concat, EMPTY, equal, type Identity, littleEndian } from "./crypto.js";
 import { Follower } from "./follower.js";
-import { ChainError, type Genesis, type Item, ItemKind, type Link, readInput, type WireLink } from "./formats.js";
+import {
+  ChainError,
+  type Genesis,
+  type Item,
+  ItemKind,
+  type Link,
+  readInput,
+  type WireLink,
+} from "./formats.js";
 import { Inputs } from "./inputs.js";
 import { Notes } from "./notes.js";
 import { statementDigest } from "./verifier.js";
@@ -31,6 +39,7 @@ export type Reply =
 const [WATCH, PLAY, LEAVE] = [0, 1, 2];
 const HEARTBEAT_MS = 200;
 const RESEND_MS = 1000;
+const SLOWEST_BYTES_PER_MS = 100;
 const STALLED_AFTER_MS = 1000;
 const STATUS_INTERVAL_MS = 1000;
 const COMPARE_INTERVAL_MS = 5000;
@@ -118,11 +127,11 @@ export class Match {
     }
   }
 
-  /** Do what is due. Returns when to be called again at the latest, or why the match is over. Throws ChainError. */
+  /** Do what is due. Returns when to be called again, or why the match is over. Throws ChainError. */
   poll(): number | string {
     const { verifier } = this.#follower;
     const wasBehind = !this.#isCurrent && this.#waiting.length > 0;
-    for (const untilMs = performance.now() + SLICE_MS; this.#waiting.length && performance.now() < untilMs; ) {
+    for (const untilMs = performance.now() + SLICE_MS; this.#waiting.length && performance.now() < untilMs;) {
       const link = verifier.open(this.#waiting.shift()!);
       this.#head = Math.max(this.#head, link.position + 1);
       if (link.position === verifier.position) this.#follow(link);
@@ -146,6 +155,10 @@ export class Match {
     return behind <= Math.max(this.genesis.settings.tick_rate, 16);
   }
 
+  get #resendMs(): number {
+    return RESEND_MS + this.#notes.flyingBytes / SLOWEST_BYTES_PER_MS;
+  }
+
   get #isPlaying(): boolean {
     const { position, roster } = this.#follower.verifier;
     return position >= this.backlog && roster.includes(this.seat!);
@@ -166,8 +179,12 @@ export class Match {
     this.#clock.setDue(verifier.ticks, link.dueNs);
     this.#endReason = link.end;
     if (link.inputs && this.#isCurrent) {
-      const [first, last] = [Math.max(this.#seededTick, link.number) + 1, link.number + this.genesis.settings.tick_rate];
-      for (let tick = first; tick <= last; tick++) outlet.emit({ event: "seed", tick, seed: stream.seed(tick) });
+      const [first, last] = [
+        Math.max(this.#seededTick, link.number) + 1,
+        link.number + this.genesis.settings.tick_rate,
+      ];
+      for (let tick = first; tick <= last; tick++)
+        outlet.emit({ event: "seed", tick, seed: stream.seed(tick) });
       this.#seededTick = last;
     }
     if (seat === null) return;
@@ -175,17 +192,23 @@ export class Match {
       const slot = link.inputs[verifier.roster.indexOf(seat)];
       this.#inputs.settle(link.number, slot ?? EMPTY);
       if (isOwnTime) this.#clock.observe(slot?.length === 0);
-      if (!this.#notes.flying.length) this.#nextMs.resend = this.#servedMs + RESEND_MS;
+      if (!this.#notes.flying.length) this.#nextMs.resend = this.#servedMs + this.#resendMs;
     }
     if (verifier.position >= this.backlog && !equal(verifier.seats[seat] ?? EMPTY, this.identity.key)) {
       throw new ChainError(`it does not give this player seat ${seat}`);
     }
     if (statement && verifier.position >= this.backlog && this.#isCurrent) {
-      outlet.transmit([Frame.Vouch, link.position, statement, this.identity.sign(statementDigest(statement))]);
+      outlet.transmit([
+        Frame.Vouch,
+        link.position,
+        statement,
+        this.identity.sign(statementDigest(statement)),
+      ]);
     }
     for (const note of isOwnTime ? link.notes.filter((each) => each.seat === seat) : []) {
-      this.#nextMs.resend = this.#servedMs + RESEND_MS;
-      if (!this.#notes.settle(note.signature)) this.#endReason = "another node with this key has taken the seat";
+      this.#nextMs.resend = this.#servedMs + this.#resendMs;
+      if (!this.#notes.settle(note.signature))
+        this.#endReason = "another node with this key has taken the seat";
     }
     if (isOwnTime && this.#wish === LEAVE && link.left.includes(seat)) this.#endReason = "left";
   }
@@ -195,7 +218,7 @@ export class Match {
     const { verifier, stream } = this.#follower;
     const { beacon } = stream;
     const { transmit } = this.outlet;
-    if (this.#isDue("resend", nowMs, RESEND_MS + this.#clock.rttMs)) {
+    if (this.#isDue("resend", nowMs, this.#resendMs)) {
       // Nothing has moved for a while, as after a reconnection.
       for (const message of this.#inputs.open.values()) transmit([Frame.Inputs, [message]]);
       for (const note of this.#notes.flying) transmit([Frame.Submit, note]);
@@ -210,7 +233,10 @@ export class Match {
       this.#comparedRecords = stream.records;
       this.#notes.add([ItemKind.Header, ...verifier.newest!]);
     }
-    for (let note; (note = this.#notes.sign(verifier.nextItems[seat] ?? 0)); ) transmit([Frame.Submit, note]);
+    for (let note; (note = this.#notes.sign(verifier.nextItems[seat] ?? 0));) {
+      transmit([Frame.Submit, note]);
+      if (this.#notes.flying.length === 1) this.#nextMs.resend = nowMs + this.#resendMs;
+    }
     return sendMs;
   }
 
@@ -220,7 +246,10 @@ export class Match {
     // In a stall, run only so far ahead of what is final.
     const limit = verifier.ticks + input_delay + 1.5 * this.genesis.settings.tick_rate;
     let sendMs;
-    while ((sendMs = inputs.nextTick <= limit ? this.#clock.sendMs(inputs.nextTick) : null) !== null && sendMs <= nowMs) {
+    while (
+      (sendMs = inputs.nextTick <= limit ? this.#clock.sendMs(inputs.nextTick) : null) !== null &&
+      sendMs <= nowMs
+    ) {
       const message = inputs.sign();
       verifier.trust(inputs.nextTick - 1, seat, message);
       this.outlet.transmit([Frame.Inputs, [message]]);
@@ -237,7 +266,8 @@ export class Match {
 
   #hasLeft(waitedMs: number, nowMs: number): boolean {
     const isFlushed = !this.#notes.isBusy && (!this.#inputs.isBusy || this.#follower.stream.isPaused);
-    if (this.#wish === PLAY && (isFlushed || waitedMs > LEAVE_FLUSH_MS)) [this.#wish, this.#nextMs.sync] = [LEAVE, 0];
+    if (this.#wish === PLAY && (isFlushed || waitedMs > LEAVE_FLUSH_MS))
+      [this.#wish, this.#nextMs.sync] = [LEAVE, 0];
     const isOut = this.seat === null || (this.#wish === LEAVE && !this.#isPlaying);
     return isOut || nowMs - this.#servedMs > LEAVE_FLUSH_MS || waitedMs > LEAVE_LIMIT_MS;
   }
@@ -262,14 +292,16 @@ export class Match {
 }
 
 function checkedDelay(ticks: number | "auto"): number | "auto" {
-  if (ticks === "auto" || (Number.isInteger(ticks) && ticks >= 0 && ticks <= MAX_INPUT_DELAY_TICKS)) return ticks;
+  if (ticks === "auto" || (Number.isInteger(ticks) && ticks >= 0 && ticks <= MAX_INPUT_DELAY_TICKS))
+    return ticks;
   throw new Error(`the input delay must be "auto" or 0 to ${MAX_INPUT_DELAY_TICKS} ticks`);
 }
 
 /** Checked here, since the relay would drop a malformed note and every later one would wait behind it. */
 function itemOf(op: Op): Item {
   const label = (text: string) => {
-    if (typeof text === "string" && text.length <= MAX_LABEL_CHARS && !/\p{Surrogate}/u.test(text)) return text;
+    if (typeof text === "string" && text.length <= MAX_LABEL_CHARS && !/\p{Surrogate}/u.test(text))
+      return text;
     throw new Error(`expected a string of at most ${MAX_LABEL_CHARS} characters`);
   };
   switch (op.op) {

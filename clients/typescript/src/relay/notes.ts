@@ -28,6 +28,10 @@ export class Notes {
     return this.#queue.length + this.flying.length > 0;
   }
 
+  get flyingBytes(): number {
+    return this.flying.reduce((sum, [batch]) => sum + batch.length, 0);
+  }
+
   get isFull(): boolean {
     return this.#queuedBytes > MAX_QUEUED_BYTES;
   }
@@ -39,8 +43,12 @@ export class Notes {
 
   /** The next note, if there is one and room for it. `chained` counts this seat's items in the chain. */
   sign(chained: number): [Bytes, Bytes] | null {
-    const flyingBytes = this.flying.reduce((sum, [batch]) => sum + batch.length, 0);
-    if (!this.#queue.length || this.flying.length >= MAX_NOTES_IN_FLIGHT || flyingBytes > this.windowBytes) return null;
+    if (
+      !this.#queue.length ||
+      this.flying.length >= MAX_NOTES_IN_FLIGHT ||
+      this.flyingBytes > this.windowBytes
+    )
+      return null;
     let [count, size] = [0, 0];
     while (count < Math.min(this.#queue.length, MAX_BATCH_ITEMS) && size < BATCH_TARGET_BYTES) {
       size += sizeOf(this.#queue[count++]!);

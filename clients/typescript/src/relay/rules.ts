@@ -1,7 +1,16 @@
-/** What a node does with payloads. `clean` decides what the tick's hash covers, so it must match to the bit. */
+/** What a node does with payloads. The tick's hash covers what `clean` gives, so it must match to the bit. */
 
 import { type Command, fromBase64, type Op, type PlayerInput, toBase64 } from "../protocol.js";
-import { InputError, isUnset, MAX_COMMAND_BYTES, SEPARATOR, split, unpack, unpackArgs, Writer } from "./codec.js";
+import {
+  InputError,
+  isUnset,
+  MAX_COMMAND_BYTES,
+  SEPARATOR,
+  split,
+  unpack,
+  unpackArgs,
+  Writer,
+} from "./codec.js";
 import { type Bytes, concat, EMPTY } from "./crypto.js";
 import { type Declaration, SchemaField } from "./fields.js";
 
@@ -33,7 +42,8 @@ const OPAQUE: Rules = {
   encode(given) {
     if (given.controls || given.commands || given.local) throw new InputError("this match has no schema");
     const payload = fromBase64(given.payload ?? "");
-    if (payload.length > MAX_COMMAND_BYTES) throw new InputError(`the payload is over ${MAX_COMMAND_BYTES} bytes`);
+    if (payload.length > MAX_COMMAND_BYTES)
+      throw new InputError(`the payload is over ${MAX_COMMAND_BYTES} bytes`);
     return payload;
   },
   show: (payload) => [{ payload: toBase64(payload) }],
@@ -63,7 +73,8 @@ class SchemaRules implements Rules {
 
   encode({ controls, commands, payload, local = 0 }: InputOp): Bytes {
     if (payload !== undefined) {
-      if (controls || commands || local) throw new InputError("give either a payload, or controls and commands");
+      if (controls || commands || local)
+        throw new InputError("give either a payload, or controls and commands");
       return this.#join(this.#split(fromBase64(payload)));
     }
     const part: Part = { controls: new Map(), commands: (commands ?? []).map((each) => this.#numbers(each)) };
@@ -77,10 +88,15 @@ class SchemaRules implements Rules {
 
   show(payload: Bytes): Shown[] {
     const named = (field: SchemaField, numbers: number[]) => [field.declared.name, field.toValue(numbers)];
-    const parts = new Map<number, Part>([[0, { controls: new Map(), commands: [] }], ...this.#split(payload)]);
+    const parts = new Map<number, Part>([
+      [0, { controls: new Map(), commands: [] }],
+      ...this.#split(payload),
+    ]);
     return Array.from(parts, ([local, { controls, commands }]) => ({
       ...(local ? { local } : {}),
-      controls: Object.fromEntries(Array.from(controls, ([at, numbers]) => named(this.#controls[at]!, numbers))),
+      controls: Object.fromEntries(
+        Array.from(controls, ([at, numbers]) => named(this.#controls[at]!, numbers)),
+      ),
       commands: commands.map(([index, values]) => {
         const { name, args } = this.#commands[index]!;
         return { name, args: Object.fromEntries(args.map((arg, at) => named(arg, values[at]!))) };
@@ -101,7 +117,9 @@ class SchemaRules implements Rules {
     const parts = this.#split(payload);
     for (const part of parts.values()) {
       part.commands = [];
-      this.#controls.forEach((control, index) => control.declared.hint === "toggle" && part.controls.delete(index));
+      this.#controls.forEach(
+        (control, index) => control.declared.hint === "toggle" && part.controls.delete(index),
+      );
     }
     return this.#join(parts);
   }
@@ -179,7 +197,9 @@ class SchemaRules implements Rules {
     for (const [local, { controls, commands }] of [...parts].sort(([a], [b]) => a - b)) {
       const writer = new Writer(local);
       if (!local && parts.size > 1) payload.push(SEPARATOR, 1, 0);
-      this.#controls.forEach(({ codec }, at) => controls.has(at) && writer.control(at, codec, controls.get(at)!));
+      this.#controls.forEach(
+        ({ codec }, at) => controls.has(at) && writer.control(at, codec, controls.get(at)!),
+      );
       commandBytes -= writer.payload.length;
       for (const [index, values] of commands) {
         const args = this.#commands[index]!.args.map((arg, at) => [arg.codec, values[at]!]);

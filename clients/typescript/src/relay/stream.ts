@@ -68,14 +68,16 @@ export class Stream {
   /** `roster` is who has joined as of the end of the link. */
   follow(link: Link, roster: number[]): void {
     const { beacon } = this;
-    for (const { seat, items, timeNs } of link.notes) for (const item of items) this.#apply(seat, item, timeNs);
+    for (const { seat, items, timeNs } of link.notes)
+      for (const item of items) this.#apply(seat, item, timeNs);
     this.#roster = roster;
     if (!this.#rate && String(roster) !== String(this.#announced)) {
       const [joined, left] = this.#announce();
       this.#record([ROSTER_RECORD, joined, left]);
       this.emit({ event: "roster", index: this.#messages, joined, left });
     }
-    if (link.inputs && this.isPaused) throw new ChainError(`the relay closed tick ${link.number} during a pause`);
+    if (link.inputs && this.isPaused)
+      throw new ChainError(`the relay closed tick ${link.number} during a pause`);
     const inputs = link.inputs?.map((message) => (message.length ? readInput(message) : null));
     inputs?.forEach((input, place) => input && beacon.add(roster[place]!, input.share));
     if (beacon.close(roster, link.timeNs)) this.#settleDraws();
@@ -114,7 +116,8 @@ export class Stream {
       this.beacon.add(from, item[1]);
     } else if (item[0] === ItemKind.Draw) {
       const short = hex(tagged("draw id", utf8(item[1])).subarray(0, 8));
-      if (this.#drawn.has(short) || this.#drawn.size >= MAX_DRAWS || this.#draws.size >= MAX_OPEN_DRAWS) return;
+      if (this.#drawn.has(short) || this.#drawn.size >= MAX_DRAWS || this.#draws.size >= MAX_OPEN_DRAWS)
+        return;
       this.#drawn.add(short);
       this.#draws.set(item[1], { from, isInRound: false });
     } else if (item[0] === ItemKind.Pause && this.#rate && item[1] !== this.isPaused) {
@@ -149,7 +152,17 @@ export class Stream {
     this.#record([TICK_RECORD, Uint8Array.from(statuses), payloads, order, joined, left, spanKey]);
     const time_ns = Number((BigInt(tick) * 1_000_000_000n) / BigInt(rate));
     const inputs = roster.flatMap((seat, place) => this.#show(seat, statuses[place]!, payloads[place]!));
-    this.emit({ event: "tick", tick, time_ns, seed: this.seed(tick), hash: hex(this.hash), order, joined, left, inputs });
+    this.emit({
+      event: "tick",
+      tick,
+      time_ns,
+      seed: this.seed(tick),
+      hash: hex(this.hash),
+      order,
+      joined,
+      left,
+      inputs,
+    });
   }
 
   #show(player: number, status: number, payload: Bytes): PlayerInput[] {
@@ -181,7 +194,8 @@ export class Stream {
   #compareChecksums(tick: number): void {
     const values = [...this.#checksums.get(tick)!];
     this.#checksums.delete(tick);
-    const isCommon = (value: string) => 2 * values.filter(([, other]) => other === value).length > values.length;
+    const isCommon = (value: string) =>
+      2 * values.filter(([, other]) => other === value).length > values.length;
     const players = values.flatMap(([seat, value]) => (isCommon(value) ? [] : [seat])).sort((a, b) => a - b);
     if (players.every((seat) => this.#desynced.has(seat))) return;
     players.forEach((seat) => this.#desynced.add(seat));

@@ -70,7 +70,8 @@ export class Verifier {
     [this.#previous, this.newest] = [link.signature, link.header];
     this.position++;
     this.#signatures.set(name, link.signature.slice());
-    if (this.#signatures.size > REMEMBERED_LINKS) this.#signatures.delete(this.#signatures.keys().next().value!);
+    if (this.#signatures.size > REMEMBERED_LINKS)
+      this.#signatures.delete(this.#signatures.keys().next().value!);
   }
 
   /** The seat of an input for an open tick, if it is that seat's first. */
@@ -99,7 +100,9 @@ export class Verifier {
   #refuseSecondVersion(header: Header): void {
     const known = this.#signatures.get(nameOf(header));
     if (known && !equal(known, header[4]) && this.#isSigned(header)) {
-      throw new ChainError(`the relay signed two versions of ${nameOf(header)}: ${hex(known)} and ${hex(header[4])}`);
+      throw new ChainError(
+        `the relay signed two versions of ${nameOf(header)}: ${hex(known)} and ${hex(header[4])}`,
+      );
     }
   }
 
@@ -113,7 +116,8 @@ export class Verifier {
         throw new ChainError(`${name} holds a note of player ${seat} out of order`);
       }
       [this.nextItems[seat], this.#timeNs] = [first + items.length, timeNs];
-      for (const item of items) if (item[0] === ItemKind.Header) this.#refuseSecondVersion(item.slice(1) as Header);
+      for (const item of items)
+        if (item[0] === ItemKind.Header) this.#refuseSecondVersion(item.slice(1) as Header);
     }
     if (link.timeNs <= this.#timeNs) throw new ChainError(`time runs backwards in ${name}`);
     this.#timeNs = link.timeNs;
@@ -123,7 +127,12 @@ export class Verifier {
     if (!seated.length && !joined.length && !left.length) return;
     const count = this.seats.push(...seated);
     const isFull = count > this.genesis.seats.length + this.genesis.settings.open_seats;
-    if (inputs || isFull || new Set(this.seats.map(hex)).size < count || joined.some((seat) => !this.seats[seat])) {
+    if (
+      inputs ||
+      isFull ||
+      new Set(this.seats.map(hex)).size < count ||
+      joined.some((seat) => !this.seats[seat])
+    ) {
       throw new ChainError(`${name} changes the roster against the rules`);
     }
     const roster = new Set([...this.roster, ...joined]);
@@ -138,12 +147,15 @@ export class Verifier {
       const message = inputs[place]!;
       if (!message.length) return;
       const input = readInput(message);
-      const isSigned = () => isSignedBy(this.seats[seat], input.digest(this.genesis.session), input.signature);
+      const isSigned = () =>
+        isSignedBy(this.seats[seat], input.digest(this.genesis.session), input.signature);
       if (!equal(message, this.checked.get(tick)?.[seat] ?? EMPTY) && !(input.isWellFormed && isSigned())) {
         throw new ChainError(`tick ${tick} holds a forged input: player ${seat} did not sign it`);
       }
       if (input.tick !== tick) {
-        throw new ChainError(`tick ${tick} holds a moved input: player ${seat} signed it for tick ${input.tick}`);
+        throw new ChainError(
+          `tick ${tick} holds a moved input: player ${seat} signed it for tick ${input.tick}`,
+        );
       }
       if (input.flags & FOLLOWS && !this.#present.includes(seat)) {
         throw new ChainError(`tick ${tick} holds an input of player ${seat} without the one that it follows`);
@@ -156,7 +168,7 @@ export class Verifier {
 
 export const statementDigest = (statement: Statement) => tagged("checkpoint", encode(statement));
 
-/** What players sign for replays. This one signs only what is true, and holds the others to the same stream. */
+/** What players sign for replays. This one signs only what is true, and holds others to the same stream. */
 export class Checkpoints {
   #epoch = 0;
   #roster: Member[];
@@ -174,7 +186,12 @@ export class Checkpoints {
   /** Fill in what the relay cannot know, since it reads no payload. */
   complete(ask: Statement, position: number, hash: Bytes): Statement {
     const closing = ask[7];
-    const proven = [this.session, this.#epoch, tagged("roster", encode(this.#roster)), this.#lineage] as const;
+    const proven = [
+      this.session,
+      this.#epoch,
+      tagged("roster", encode(this.#roster)),
+      this.#lineage,
+    ] as const;
     const joined = this.verifier.members(this.verifier.roster).map((member) => hex(encode(member)));
     if (
       !equal(encode(ask), encode([...proven, 0, 0, new Uint8Array(32), closing, EMPTY])) ||
