@@ -68,7 +68,8 @@ def play(trace, rtt_ms, ticks, tick_rate=60, first_tick=0):
             player.input(**trace.inputs[seat][first_tick + planner.predicted_tick + 1])
         player.advance()
         fired[seat].update(planner.effects())
-        outcome.depths.append(planner.rollback)
+        if 0 <= planner.predicted_tick < ticks:
+            outcome.depths.append(planner.rollback)
 
     for seat, player in enumerate(match):
         player.predict()
@@ -86,7 +87,6 @@ def play(trace, rtt_ms, ticks, tick_rate=60, first_tick=0):
         assert all(kind == "once" for kind, *_ in undone)
         outcome.effects += len(standing) // 2
         outcome.undone_effects += len(undone)
-    del outcome.depths[ticks * trace.players :]
     return outcome
 
 

@@ -23,6 +23,7 @@ COMMANDS = (
     "replay",
     "run",
     "synctest",
+    "arena",
 )
 
 

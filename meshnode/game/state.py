@@ -19,6 +19,7 @@ from typing import Any
 import msgspec
 
 from meshnode.game.errors import GameError
+from meshnode.game.tick import Values
 
 _json = msgspec.json.Encoder().encode
 _HUGE = 2**63
@@ -31,7 +32,7 @@ _MAPPINGS = {kind.__name__: kind for kind in (dict, Counter)}
 def save(state: Any) -> bytes:
     try:
         return pickle.dumps(state, pickle.HIGHEST_PROTOCOL)
-    except (pickle.PicklingError, TypeError, AttributeError) as error:
+    except (pickle.PicklingError, TypeError, AttributeError, RecursionError) as error:
         raise GameError(f"the state must be plain data, but it cannot be copied: {error}") from error
 
 
@@ -40,7 +41,7 @@ load: Callable[[bytes], Any] = pickle.loads
 
 def canonical(state: Any) -> bytes:
     """JSON that is equal for equal states, whatever the hash seed."""
-    return _json(_Walk(by_value=True).tree(state))
+    return _json(_walk(state, by_value=True))
 
 
 def checksum(state: Any) -> str:
@@ -49,7 +50,14 @@ def checksum(state: Any) -> str:
 
 def export(state: Any) -> Any:
     """The tree that `rebuild` turns back into the state."""
-    return _Walk(by_value=False).tree(state)
+    return _walk(state, by_value=False)
+
+
+def _walk(state: Any, *, by_value: bool) -> Any:
+    try:
+        return _Walk(by_value).tree(state)
+    except RecursionError:
+        raise GameError("the state is nested too deeply: let objects name each other by index") from None
 
 
 def rebuild(tree: Any, classes: Mapping[str, type]) -> Any:
@@ -73,6 +81,14 @@ def _is_plain(kind: Any) -> bool:
     )
 
 
+@lru_cache(maxsize=1024)
+def _is_immutable(kind: Any) -> bool:
+    declared = getattr(kind, "__dataclass_params__", None) or getattr(kind, "__struct_config__", None)
+    return issubclass(kind, tuple | frozenset | Enum | Values) or bool(
+        declared and declared.frozen and declared.eq
+    )
+
+
 def _as_pickled(value: Any) -> tuple[Any, ...]:
     try:
         recipe = value.__reduce_ex__(4)
@@ -89,10 +105,10 @@ class _Walk:
     def __init__(self, by_value: bool) -> None:
         self._by_value = by_value
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each value, so that its id is not used again
-        self._references = 0
+        self._count = self._references = 0
 
     def tree(self, value: Any) -> Any:
-        kind = type(value)
+        kind: Any = type(value)
         if kind in _VERBATIM or (kind is int and -_HUGE < value < _HUGE):
             return value
         if kind is float:
@@ -104,7 +120,10 @@ class _Walk:
         if id(value) in self._seen:
             self._references += 1
             return ["ref", self._seen[id(value)][0]]
-        self._seen[id(value)] = (len(self._seen), value)
+        self._count += 1
+        if _is_immutable(kind):  # whether two of them are one object depends on when the state was copied
+            return self._compound(value)
+        self._seen[id(value)] = (self._count, value)
         references = self._references
         tree = self._compound(value)
         if self._by_value and references == self._references:
@@ -132,6 +151,8 @@ class _Walk:
             return ["object", kind.__qualname__, *self._pairs(fields or {})]
         if kind is set or kind is frozenset:
             return [kind.__name__, *each(sorted(value, key=self._rank))]
+        if kind is Values:  # games keep the last tick's controls, to tell a press from a hold
+            return ["values", *each((dict(value), dict(value.zeros)))]
         if kind is deque:
             return ["deque", value.maxlen, *each(value)]
         if kind is bytearray:
@@ -162,7 +183,10 @@ class _Walk:
             return 1, key
         trial = _Walk(by_value=True)
         if type(key) is not tuple or not all(type(part) in (int, str, float) for part in key):
-            trial._seen = dict(self._seen)  # the key may lead back to what holds it
+            trial._count, trial._seen = (
+                self._count,
+                dict(self._seen),
+            )  # the key may lead back to what holds it
         return 2, _json(trial.tree(key))
 
 
@@ -184,8 +208,7 @@ class _Builder:
                 return bytes.fromhex(text)
             case ["ref", number]:
                 return self._built[number]
-        number = self._count
-        self._count += 1
+        self._count = number = self._count + 1
         self._built[number] = built = self._compound(tree, number)
         return built
 
@@ -212,6 +235,8 @@ class _Builder:
                     object.__setattr__(made[number], field, item)
             case [kind, *items] if kind in _COLLECTIONS:
                 return _COLLECTIONS[kind](map(value, items))
+            case ["values", given, zeros]:
+                return Values(value(given), value(zeros))
             case ["bytearray", text]:
                 return bytearray.fromhex(text)
             case ["enum" | "record", name, *fields] if issubclass(

@@ -12,17 +12,17 @@ from meshnode.ticks.records import REPEATED, STATUS_NAMES
 class Values(dict[str, Any]):
     """Controls or arguments by name. It lists only what was set; `values[name]` gives zero for the rest."""
 
-    __slots__ = ("_zeros",)
+    __slots__ = ("zeros",)
 
     def __init__(self, values: Mapping[str, Any], zeros: Mapping[str, Any]) -> None:
         super().__init__(values)
-        self._zeros = zeros
+        self.zeros = zeros
 
     def __missing__(self, name: str) -> Any:
-        return self._zeros[name]
+        return self.zeros[name]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Values, (dict(self), self._zeros)
+        return Values, (dict(self), self.zeros)
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError("an input is shared between ticks, so change a copy of it: dict(controls)")
@@ -68,7 +68,7 @@ class Input:
         return self.code == REPEATED
 
     def local(self, index: int) -> Local:
-        return self._locals.get(index) or Local(Values({}, self.controls._zeros), ())
+        return self._locals.get(index) or Local(Values({}, self.controls.zeros), ())
 
     def __reduce__(self) -> tuple[Any, ...]:
         self.status_was_read = True  # the status is now part of some state

@@ -44,7 +44,6 @@ class Colony:
 class World:
     colonies: list[Colony]
     crumbs: list[Cell]
-    dropped: int = 0  # crumbs ever
 
 
 def colony(seat: int) -> Colony:
@@ -68,7 +67,6 @@ def step(world: World, tick: Tick) -> World:
         world.crumbs = [crumb for crumb in world.crumbs if not is_taken(crumb, world, tick)]
         if len(world.crumbs) < CRUMBS:
             world.crumbs.append((tick.random.randrange(COLUMNS), tick.random.randrange(ROWS)))
-            world.dropped += 1
     return world
 
 

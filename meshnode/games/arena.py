@@ -1,4 +1,4 @@
-"""A real-time arena: move, and shoot the way that you face. `python -m meshnode.games.window` shows it.
+"""A real-time arena: move, and shoot the way that you face. `meshnode arena` shows it in a window.
 
 Positions are whole numbers, so every machine computes the same ones.
 """

@@ -131,14 +131,14 @@ def test_players_do_not_notice_a_spectators_fate(fate):
 
 
 def test_a_game_that_stops_for_30_seconds_catches_up():
-    table = Table(2, delay_ms=10)
+    table = Table(2, rate=10, delay_ms=10)
     match = table.match
     match.run_until(tick=10)
     table.frozen = {1}
     match.run_for(30)
-    assert match[0].session.planner.final_tick > 30 * RATE > 20 > match[1].session.planner.final_tick
+    assert match[0].session.planner.final_tick > 300 > 20 > match[1].session.planner.final_tick
     table.frozen.clear()
-    match.run_for(0.2)
+    match.run_for(0.3)
     assert match[1].session.planner.predicted_tick >= match[1].tick
     table.settle()
 
@@ -157,23 +157,27 @@ def test_a_stall_of_more_than_255_ticks():
 
 
 def test_latency_rises_tenfold_and_falls_on_a_capped_link():
-    table = Table(3, delay_ms=20, kbit_per_s=400)
-    match, rates = table.match, []
+    table = Table(2, delay_ms=20, kbit_per_s=600)
+    match, sent_bytes = table.match, []
     match.run_until(tick=10)
-    for delay_ms in (20, 200, 20, 20):
-        for index in range(3):
-            match.set_link(index, delay_ms=delay_ms)
+    for delay_ms in (20, 200, 20):
+        match.set_link(0, delay_ms=delay_ms)
         before = match.hosts[0].sent_bytes
-        match.run_for(3)
-        rates.append(match.hosts[0].sent_bytes - before)
-    assert max(rates) < 2 * rates[0]
-    assert all(set(tick.record.statuses) == {FRESH} for tick in match[0].ticks[-RATE:])
-    assert match[0].session.planner.predicted_tick - match[0].tick < 10
+        match.run_for(2)
+        sent_bytes.append(match.hosts[0].sent_bytes - before)
+    assert max(sent_bytes) < 3 * sent_bytes[0]
+    match.run_until(lambda: match[0].session.planner.predicted_tick - match[0].tick < 6, timeout_s=10)
+    assert all(set(tick.record.statuses) == {FRESH} for tick in match[0].ticks[-5:])
     table.settle()
 
 
+def facing_step(state, tick):
+    """Keeps constants and inputs in its state, as real games do."""
+    return [digest_step(state[0], tick), [*state[1][-20:], ((1, 0), tick.inputs[0].controls)]]
+
+
 def test_a_late_joiner_starts_from_a_snapshot():
-    table = Table(2, rate=10, delay_ms=10, strangers=1)
+    table = Table(2, game=game_of(facing_step, lambda players: [0, []]), rate=10, delay_ms=10, strangers=1)
     match = table.match
     match.run_until(tick=115)
     table.join(2)

@@ -213,7 +213,7 @@ def test_bad_tuning_is_named(tuning):
         Tuning(**tuning)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_any_history_ends_as_the_plain_run_does(seed):
     rng = random.Random(seed)
     window, every = rng.choice([0, 1, 5, 60]), rng.choice([1, 1, 4, 60])

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from meshnode.game import Game, GameError, checksum
 from meshnode.game import state as states
 from meshnode.game.snapshot import read_snapshot, write_snapshot
+from meshnode.game.tick import Values
 
 
 class Suit(enum.Enum):
@@ -95,6 +96,13 @@ def test_a_snapshot_keeps_types_order_sharing_and_cycles():
     assert list(copy) == list(state) and copy["rest"] == rest and copy["again"] is copy["rest"]
     assert copy["a"].friends[0].friends[0] is copy["a"] and copy["a"] in copy["z"]
     assert checksum(copy) == checksum(state)
+
+
+def test_snapshots_are_equal_whenever_each_player_last_copied_the_state():
+    constants = [(1, 0), Spot(1, 2.0), Weapon(3), Values({"aim": 1}, {"aim": 0, "run": False})]
+    never_copied, copied = constants * 2, states.load(states.save(constants)) + constants
+    assert states.export(never_copied) == states.export(copied)
+    assert through_json(copied) == copied and through_json(copied)[3]["run"] is False
 
 
 def test_a_web_of_references_hashes_quickly():

@@ -71,6 +71,13 @@ def noisy(tick):
     assert (result.returncode, result.stderr) == (0, "") and "is deterministic" in result.stdout
 
 
+def test_a_step_from_a_package_beside_the_game_is_watched(tmp_path):
+    (tmp_path / "engine").mkdir()
+    write(tmp_path / "engine", "time.time() > 0")
+    (tmp_path / "main.py").write_text("from engine.game import init, step")
+    assert "tick 12: the game uses the clock" in find_fault(str(tmp_path / "main.py"), 2, 20, 0)
+
+
 def test_exit_statuses(tmp_path):
     faulty = synctest(write(tmp_path, "os.urandom(1)"))
     assert faulty.returncode == 1 and "tick 12" in faulty.stdout and "game.py, line 12" in faulty.stdout

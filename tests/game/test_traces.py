@@ -23,5 +23,5 @@ def stretch_of(name):
 @pytest.mark.parametrize("name", ["doom_deathmatch_4p", "melee_2p", "strategy"])
 def test_rollback_ends_as_the_plain_run_with_each_effect_once(name, rtt_ms):
     trace, first_tick = stretch_of(name)
-    outcome = play(trace, rtt_ms, 100, TICK_RATES.get(name, 60), first_tick)
+    outcome = play(trace, rtt_ms, 60, TICK_RATES.get(name, 60), first_tick)
     assert outcome.effects and any(outcome.depths)

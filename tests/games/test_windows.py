@@ -73,14 +73,14 @@ def test_the_tutorials_second_program_is_deterministic_and_two_play_it(tmp_path)
 
 
 def test_two_arena_windows_meet_by_code_and_see_each_other_move(tmp_path):
-    arena, address = ROOT / "meshnode/games/window.py", f"127.0.0.1:{free_ports(1)[0]}"
+    arena, address = [ROOT / "meshnode/__main__.py", "arena"], f"127.0.0.1:{free_ports(1)[0]}"
     hosting = ["host", "--players", "2", "--bind", address, "--drop-timeout-ms", "60000"]
-    with window(tmp_path / "0.bmp", "K_DOWN", arena, *hosting) as first:
+    with window(tmp_path / "0.bmp", "K_DOWN", *arena, *hosting) as first:
         log, deadline = first.with_suffix(".log"), time.monotonic() + TIMEOUT_S
         while not (code := re.search(r"the code is (\S+)\s", log.read_text())):
             assert time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
         joining = ["join", code[1], "--address", address, "--bind", "127.0.0.1:0", "--lag", "40"]
-        with window(tmp_path / "1.bmp", "K_s", arena, *joining) as second:
+        with window(tmp_path / "1.bmp", "K_s", *arena, *joining) as second:
             wait_to_see(first, SEAT_COLORS[1], lambda x, y: y > 480)
             wait_to_see(second, SEAT_COLORS[0], lambda x, y: y > 480)

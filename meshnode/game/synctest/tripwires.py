@@ -89,10 +89,12 @@ def _python_cause(frame: FrameType) -> str | None:
 def _place(frame: FrameType | None, game_file: Path) -> str | None:
     """The innermost line of the game's folder that led here, unless by way of an import or a log."""
     while frame:
-        if str(frame.f_globals.get("__name__")).partition(".")[0] in _HARMLESS_CALLERS:
+        package = str(frame.f_globals.get("__package__") or frame.f_globals.get("__name__")).partition(".")[0]
+        if package in _HARMLESS_CALLERS:
             return None
         file = Path(frame.f_code.co_filename)
-        if file.parent == game_file.parent:
+        is_library = package == "meshnode" or "site-packages" in file.parts
+        if file.parent == game_file.parent or (file.is_relative_to(game_file.parent) and not is_library):
             return f"{file.name}, line {frame.f_lineno}"
         frame = frame.f_back
     return None

@@ -1,23 +1,16 @@
-"""The arena in a pygame window. Arrow keys or WASD move, and space fires.
+"""The arena in a pygame window: a whole game loop, with a lobby, effects, ping and rollback depth."""
 
-python -m meshnode.games.window host --players 2
-python -m meshnode.games.window join CODE
-"""
-
-import sys
+from collections import deque
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
+
+import pygame
 
 import meshnode
 from meshnode.game import Game
 from meshnode.game.view import BACKGROUND, HEIGHT, WHITE, WIDTH
 from meshnode.games import arena
-
-try:
-    import pygame
-except ModuleNotFoundError:
-    sys.exit("The window needs pygame: pip install 'meshnode[arena]'")
 
 SCALE = 2
 FLASH_FRAMES = 8
@@ -37,15 +30,15 @@ def main(command: Sequence[str]) -> None:
             code = f"Join with {match.code}  ({len(match.lobby)} here)" if match.code else "Connecting"
             show(screen, [text(40, 160, code, 24)])
         flashes: dict[int, int] = {}  # seat -> frames left
-        deepest = 0
+        depths: deque[int] = deque(maxlen=match.tick_rate)  # of the last second
         while not pygame.event.peek(pygame.QUIT):
             match.input(controls())
             state = match.advance()
             flashes = {seat: left - 1 for seat, left in flashes.items() if left > 1}
             flashes |= {seat: FLASH_FRAMES for _, seat in match.effects}
-            deepest = max(deepest if match.predicted_tick % match.tick_rate else 0, match.rollback)
+            depths.append(match.rollback)
             ping = "-" if match.ping_ms is None else f"{match.ping_ms:.0f}"
-            status = f"you are P{match.seat}   ping {ping} ms   rollback {deepest}"
+            status = f"you are P{match.seat}   ping {ping} ms   rollback {max(depths)}"
             shapes = [flash(state.fighters[seat], left) for seat, left in flashes.items()]
             shapes.append(
                 text(12, HEIGHT - 18, f"ended: {match.ended.reason}" if match.ended else status, 12)
@@ -97,10 +90,3 @@ def show(screen: pygame.Surface, shapes: Iterable[dict[str, Any]]) -> None:
 @cache
 def font(size: int) -> pygame.font.Font:
     return pygame.font.Font(None, size * 3 // 2)  # pygame shrinks its default font to two thirds
-
-
-if __name__ == "__main__":
-    try:
-        main(sys.argv[1:])
-    except (ValueError, ConnectionError) as error:
-        sys.exit(f"arena: {error}")
