@@ -173,23 +173,28 @@ def view(
 @app.command()
 def log(
     data: Annotated[Path, Argument(help="A relay's --data folder.")],
-    match: Annotated[str | None, Argument(help="Which match. Without it, they are listed.")] = None,
+    session: Annotated[str | None, Argument(help="The match's id. Without it, they are listed.")] = None,
     file: Annotated[Path | None, Argument(help="A new file for its log.")] = None,
 ) -> None:
     """Export a match's signed chain from a relay's store, with every signature on every input."""
+    import msgspec
+
     from meshnode.relayfallback.chain.audit import export_log
     from meshnode.relayfallback.chain.store import ChainStore
+    from meshnode.trust.checkpoint import Charter
 
     with refusing_bad_input():
         if not (path := data / "chain.sqlite3").is_file():
             raise ValueError(f"{data} is not a relay's data folder: it has no {path.name}")
         with closing(ChainStore(path)) as store:
-            if match is None:
-                sys.stdout.writelines(f"{name}\n" for name in store.matches())
-            elif file is None:
-                raise ValueError("name a file for the log, after the match")
-            else:
-                export_log(store.log(match), file)
+            for stored in map(store.log, store.matches()):
+                genesis = msgspec.msgpack.decode(stored.charter or b"", type=Charter).genesis
+                if session is None:
+                    _print_json({"session": genesis.session_id.hex(), "name": genesis.terms.settings.name})
+                elif file and session.lower() == genesis.session_id.hex():
+                    return export_log(stored, file)
+        if session is not None:
+            raise ValueError(f"{data} has no match {session}" if file else "name a file for the log")
 
 
 @app.command()

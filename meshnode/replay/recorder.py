@@ -24,7 +24,7 @@ from meshnode.replay.container import MAX_LABEL_CHARS, End, Header, Writer
 from meshnode.replay.recording import Recording
 from meshnode.replay.scores import encode_claim
 from meshnode.replay.sections import shrink_quickly, shrink_thoroughly
-from meshnode.ticks.notices import Checkpointed, Ended, GameEvent, Problem, Started
+from meshnode.ticks.notices import Checkpointed, Ended, GameEvent, Problem, Snapshot, Started
 from meshnode.ticks.records import Record
 from meshnode.ticks.stream import Draw, Messages, RosterChange, Tick
 from meshnode.trust.checkpoint import Checkpoint
@@ -98,6 +98,8 @@ class Recorder:
                     target=self._write, args=[Header(event.charter, event.mode)], daemon=True
                 )
                 self._thread.start()
+            elif kind is Snapshot:
+                self._failure = "this node joined from a snapshot, and lacks the ticks before it"
             elif kind is Ended:
                 self._ended = event
         if self._failure is None:

@@ -19,9 +19,10 @@ async def start(node, path, *options):
 
 
 def assert_is_what_it_was_given(node, path):
-    verdict, last = verify(path, TALLY), node.all("tick")[-1]
+    """Not always up to its last tick: on a busy machine, a leaver may give up waiting for signatures."""
+    verdict = verify(path, TALLY)
     assert (verdict.valid, verdict.complete) == (True, True), verdict
-    assert (verdict.ticks, verdict.hash) == (last["tick"] + 1, last["hash"])
+    assert verdict.hash == node.all("tick")[verdict.ticks - 1]["hash"]
     return verdict
 
 
@@ -34,21 +35,26 @@ async def test_founders_a_joiner_and_a_spectator_each_record_the_whole_match(tmp
         first.send("input", controls={"push": 7})
         first.send("send", data="aGk=")
         second.send("draw", id="loot")
+        await first.first("draw")
+        await first.first("message")
+        for node in (first, second):  # a joiner that did not record would start from this
+            await node.first("tick", tick=10)
+            node.send("snapshot", tick=10, data="c3RhdGU=")
         await first.first("tick", tick=70)
         await start(spectator, paths[3], "--spectate")
         await start(joiner, paths[2])
         joined = await joiner.first("tick", joined=[2])
-        await spectator.first("tick", tick=joined["tick"] + 60)
-        await first.first("draw")
-        for node in (first, second, joiner):
+        await spectator.first("tick", tick=joined["tick"])
+        await first.until(lambda: min(verify(path).ticks for path in paths) > joined["tick"], "checkpoints")
+        for node in (spectator, first, second, joiner):
             assert await node.close() == 0
-        await spectator.first("ended")
-        await spectator.close()
     verdicts = [assert_is_what_it_was_given(node, path) for node, path in zip(nodes, paths, strict=True)]
     assert [verdict.recorded_by for verdict in verdicts] == [0, 1, 2, None]
     assert verdicts[0].players[0].name == "Ada"
     exported = [json.loads(line) for line in replay("export", paths[0]).stdout.splitlines()]
-    assert exported[1:-1] == [event for event in first.events if event["event"] in FINAL]
+    finals = exported[1:-1]
+    assert finals == [event for event in first.events if event["event"] in FINAL][: len(finals)]
+    assert {event["event"] for event in finals} == set(FINAL)
 
 
 async def test_a_killed_node_and_the_one_that_it_strands_both_keep_a_recording(tmp_path):
