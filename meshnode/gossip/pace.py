@@ -32,9 +32,9 @@ class Pace:
         self._allowance = Allowance(MAX_EVENTS_PER_SECOND, MAX_EVENTS_PER_SECOND // 4)
 
     def set_round_trip(self, rtt_ns: int) -> None:
-        """Far apart, more events would cost bandwidth and gain little. Few players can afford more."""
+        """Far apart, more events would cost bandwidth and gain little."""
         self._rtt_ns = rtt_ns
-        gap_ns = min(rtt_ns * 2 // 5, MAX_GAP_NS) * min(self._members - 1, 7) // 7
+        gap_ns = min(rtt_ns * 2 // 5, MAX_GAP_NS)
         self._gap_ns = gap_ns if gap_ns > MS_NS else 0
 
     @property

@@ -117,6 +117,14 @@ class Spreader:
             for seat in self._routes.lossy.intersection(self._by_seat):
                 self._mail.send(self._by_seat[seat], parity)
 
+    def expose_forks(self) -> None:
+        """Show everyone each fork. A forker can stall a roster of three, and then no proof gets ordered."""
+        for event in [event for pair in self.graph.forks.values() for event in pair]:
+            if len(event.payload) < PACKET_BYTES:
+                part = encode_part(to_wire(event, self.tag, len(self._roster), with_hashes=True))
+                for peer in self.members:
+                    self._mail.send(peer, part)
+
     def note_final(self, events: list[Event]) -> None:
         self.intake.note_final(events)
         self.unfinal_payloads -= sum([1 for event in events if event.payload])

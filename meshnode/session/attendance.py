@@ -179,6 +179,7 @@ class Attendance:
         liveness.review(now_ns, rtt_ns, blocked=sitting.is_blocked(now_ns))
         for epoch in sitting.epochs:
             epoch.gossip.intake.expire(now_ns)
+            sitting.handover.shunned.update(epoch.roster[member].seat for member in epoch.gossip.graph.forks)
         if sitting.live:
             self.duties.review(sitting.live, liveness, now_ns)
         if sitting.signer.end_vote:
@@ -199,7 +200,8 @@ class Attendance:
             return
         if around.own_entry(history.roster) and handover.is_called:
             handover.step(now_ns, None, overdue=True)  # the others complete it, as they have the stream
-        if now_ns >= self._ticket_ns and not self._player.leaving:
+        is_going = self._player.leaving and self._player.has_said_all and not self._ticket_ns
+        if now_ns >= self._ticket_ns and not is_going:
             self._ticket_ns, key = now_ns + TICKET_NS, around.event_key.public
             signature = around.identity.sign(ticket_digest(history.session, history.epoch, key))
             for member in history.roster:
@@ -232,8 +234,9 @@ class Attendance:
         settled = player.outbox.settled_count
         since_ns, last_settled, progress_ns = self._leaving or (now_ns, settled, now_ns)
         self._leaving = (since_ns, settled, now_ns if settled != last_settled else progress_ns)
-        has_nothing_to_say = player.outbox.is_empty and player.input_clock.is_idle
-        if sitting.current is None and not sitting.needs_state and (has_nothing_to_say or sitting.has_played):
+        # With a ticket out, it may be seated at any moment, and would then stall a small match by going.
+        is_outside = sitting.current is None and not sitting.needs_state and not self._ticket_ns
+        if is_outside and (player.has_said_all or sitting.has_played):
             self._end("left", now_ns)
         elif now_ns - progress_ns > LEAVE_NS:
             self._end("left without the others' signatures", now_ns)

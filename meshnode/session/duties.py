@@ -25,6 +25,7 @@ class Duties:
             self.say_once(epoch, items.Accuse(epoch.number, seat))
         for member, (first, second) in epoch.gossip.graph.forks.items():
             self.say_once(epoch, items.ForkProof(epoch.roster[member].seat, first.signed, second.signed))
+        epoch.gossip.expose_forks()
         self._report_distance(epoch, now_ns)
 
     def sponsor(self, epoch: Epoch, joiner: bytes, ticket: Ticket) -> None:

@@ -40,6 +40,7 @@ class Handover:
     def __init__(self, around: Surroundings, history: RosterHistory) -> None:
         self.signed: Statement | None = None  # the newest; from the first on, this member is frozen
         self.promised: list[Roster] = []  # the next rosters of the closings that it has signed
+        self.shunned: set[int] = set()  # the seats of known forkers
         self.ruling: Checkpoint | None = None  # the closing that the relay lets stand
         self._around = around
         self._history = history
@@ -88,7 +89,8 @@ class Handover:
     def present(self, now_ns: int) -> dict[int, Proposal]:
         """The other seats that are waiting for a handover. Of two processes, the one heard last counts."""
         heard = sorted(self._heard.values(), key=lambda entry: entry[1])
-        return {proposal.member.seat: proposal for proposal, at_ns in heard if now_ns - at_ns < FRESH_NS}
+        fresh = [proposal for proposal, at_ns in heard if now_ns - at_ns < FRESH_NS]
+        return {each.member.seat: each for each in fresh if each.member.seat not in self.shunned}
 
     def step(
         self, now_ns: int, draft: Callable[[Roster], Statement | None] | None, *, overdue: bool

@@ -205,7 +205,7 @@ class Node(Player):
             self._finish(attendance.ending)
         elif attendance is None and self.leaving:
             self._give_up_ns = self._give_up_ns or now_ns + LEAVE_NS
-            if now_ns >= self._give_up_ns or (self.outbox.is_empty and self.input_clock.is_idle):
+            if now_ns >= self._give_up_ns or self.has_said_all:
                 self._finish(Ended("left before the start", None))
 
     def _finish(self, ending: Ended) -> None:

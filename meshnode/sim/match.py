@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from random import Random
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -14,6 +14,9 @@ from meshnode.session.node import Node
 from meshnode.sim.network import MS_NS, Host, Link, Network
 from meshnode.trust.identity import Identity
 from meshnode.trust.terms import MAX_PLAYERS, Settings, Terms
+
+if TYPE_CHECKING:
+    import networkx
 
 SECOND_NS = 1000 * MS_NS
 
@@ -153,6 +156,13 @@ class Match:
         """Cut the links between these sides. With one side, the rest are the other."""
         rest = [set(range(len(self.keys))).difference(sides[0])] if len(sides) == 1 else []
         self.network.partition([self.keys[index] for index in side] for side in (*sides, *rest))
+
+    def connect_only(self, topology: "networkx.Graph") -> None:
+        """Cut every link that is not an edge of this graph of node numbers."""
+        import networkx
+
+        for one, other in networkx.non_edges(topology):
+            self.network.partition([[self.keys[one]], [self.keys[other]]])
 
     def heal(self) -> None:
         self.network.cut.clear()

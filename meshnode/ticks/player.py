@@ -60,6 +60,10 @@ class Player:
         return self.outbox.has_room
 
     @property
+    def has_said_all(self) -> bool:
+        return self.outbox.is_empty and self.input_clock.is_idle
+
+    @property
     def input_delay(self) -> int:
         return self.automatic_delay.ticks if self._fixed_delay is None else self._fixed_delay
 

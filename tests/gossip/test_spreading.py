@@ -1,0 +1,55 @@
+"""Repair and forwarding, in the simulator."""
+
+import networkx as nx
+import pytest
+
+from meshnode.dag.wire import WireEvent
+from meshnode.gossip.mail import encode_part
+from meshnode.gossip.parity import Parity, Recovery, as_bytes, as_number
+from meshnode.sim import Match
+from meshnode.ticks.notices import Status
+from simulations.measure import percentile, play
+
+
+@pytest.mark.parametrize("topology", [nx.path_graph(4), nx.star_graph(3), nx.cycle_graph(5)], ids=str)
+def test_events_are_forwarded_at_once_between_peers_that_have_no_link(topology):
+    match = Match(len(topology), delay_ms=10, tick_rate=20, epoch_events=16)
+    match.connect_only(topology)
+    result = play(match, 3)
+    match.assert_agreed()
+    assert result.landed_share(topology) == 1
+    assert percentile(result.provisional_ms, 0.9) <= 10 * nx.diameter(topology) + 1
+    status = [notice for notice in match[1].notices if isinstance(notice, Status)][-1]
+    expected = {
+        other: "direct" if topology.has_edge(1, other) else "peer" for other in topology if other != 1
+    }
+    assert {link.player: link.path for link in status.links} == expected
+
+
+def test_a_lone_message_whose_event_is_lost_is_repaired_without_waiting_for_a_heartbeat():
+    match = Match(3, delay_ms=5, tick_rate=0)
+    match.run_for(2.02)
+    match.partition([0])
+    match[0].send(b"only")
+    match.run_for(0.003)
+    match.heal()
+    match.run_until(lambda: all(player.messages for player in match), timeout_s=0.15)
+    match.assert_agreed()
+
+
+def test_an_idle_session_sends_almost_nothing():
+    match = Match(8, tick_rate=0)
+    match.run_for(2)
+    before = match.hosts[0].sent_bytes
+    match.run_for(4)
+    assert (match.hosts[0].sent_bytes - before) * 8 / 4 < 80_000
+
+
+def test_parity_restores_two_events_that_were_lost_in_a_row():
+    wires = [WireEvent(7, 0, seq, (seq,), bytes([seq]) * 64, b"\0" * seq) for seq in range(5)]
+    numbers = [as_number(encode_part(wire)) for wire in wires]
+    recovery, restored = Recovery(), []
+    for seq in (3, 4):
+        recovery.keep(seq, wires[seq])
+        restored += recovery.recover(Parity(7, seq - 1, as_bytes(numbers[seq - 1] ^ numbers[seq - 2])))
+    assert restored == wires[1:3]
