@@ -31,7 +31,7 @@ def describe(recording: Recording) -> dict[str, Any]:
                     rosters.append(
                         {"tick": statement.ticks, "players": players, "handover": statement.is_handover}
                     )
-    settings, verdict = recording.settings, summarize(recording)
+    settings, verdict = recording.settings, summarize(recording, recording.claim)
     return {
         **msgspec.to_builtins(verdict),
         "version": VERSION,

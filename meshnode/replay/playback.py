@@ -55,7 +55,6 @@ def blaming(game: Game, recording: Recording) -> Iterator[None]:
 
 def steps(recording: Recording, game: Game) -> Iterator[Runner]:
     """The game at the start, and after each tick. Use it inside `blaming`."""
-    recording.rewind()
     runner = Runner(game, recording.genesis.terms)
     yield runner
     for event in playable_events(recording):

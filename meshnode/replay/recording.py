@@ -25,6 +25,7 @@ from meshnode.replay.container import (
     end_digest,
     read_frames,
 )
+from meshnode.replay.scores import Claim, decode_claim
 from meshnode.replay.sections import DAMAGE, Expander
 from meshnode.ticks.records import MISSING, MessagesRecord, Record, TickRecord, is_packed
 from meshnode.ticks.stream import Final, Stream, Tick
@@ -79,14 +80,15 @@ class Recording:
             self.header.charter.verify()
         except TrustError as error:
             raise ReplayError(str(error)) from None
-        self.end = self._read_end(first)
-        self.rewind()
+        self.end = end = self._read_end(first)
+        self.claim = Claim(decode_claim(end.claim), end.claim_tick) if end and end.claim else None
+        self._rewind()
 
     @property
     def size_bytes(self) -> int:
         return self._file.seek(0, SEEK_END)
 
-    def rewind(self) -> None:
+    def _rewind(self) -> None:
         """Forget what a walk has found. It is to be believed only once the walk has ended."""
         self.stream = Stream.start(self.genesis)
         self.last_tick: Tick | None = None
@@ -117,7 +119,7 @@ class Recording:
 
     def walk(self) -> Iterator[Final | Checkpoint]:
         """The events, with each checkpoint after those that it covers."""
-        self.rewind()
+        self._rewind()
         history, stream, records = RosterHistory(self.genesis), self.stream, self._records()
         point = stream.point
         for checkpoint in self._checkpoints():

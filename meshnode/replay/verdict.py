@@ -9,7 +9,7 @@ from meshnode.game import Game
 from meshnode.replay import ReplayError
 from meshnode.replay.playback import blaming, steps
 from meshnode.replay.recording import Recording
-from meshnode.replay.scores import Claim, decode_claim, show
+from meshnode.replay.scores import Claim, show
 
 
 class Player(Struct):
@@ -53,22 +53,19 @@ def verify_file(
 ) -> Verdict:
     try:
         recording = Recording(file, max_unpacked_bytes)
-        recording.check()  # before any game code sees it
-        verdict = summarize(recording)
+        claim = claim or recording.claim
+        if game is None:
+            recording.check()
+        score, objection = (UNSET, "") if game is None else _play(recording, game, claim)
     except ReplayError as error:
         return refusal(str(error))
-    if claim is not None:
-        verdict.claimed, verdict.claimed_tick = claim
-    if game is not None:
-        try:
-            _score(verdict, recording, game)
-        except ReplayError as error:
-            verdict.valid, verdict.reason = False, str(error)
+    verdict = summarize(recording, claim)
+    verdict.score, verdict.valid, verdict.reason = score, not objection, objection
     verdict.proves = _what_it_proves(verdict) if verdict.valid else ""
     return verdict
 
 
-def summarize(recording: Recording) -> Verdict:
+def summarize(recording: Recording, claim: Claim | None) -> Verdict:
     """Of a recording that has been walked."""
     end, last_tick, settings = recording.end, recording.last_tick, recording.settings
     members = sorted(recording.players.values(), key=lambda member: member.seat)
@@ -78,8 +75,8 @@ def summarize(recording: Recording) -> Verdict:
         complete=end is not None,
         ticks=recording.stream.point.ticks,
         hash=last_tick.hash.hex() if last_tick else None,
-        claimed=decode_claim(end.claim) if end and end.claim else UNSET,
-        claimed_tick=end.claim_tick if end and end.claim else None,
+        claimed=claim.score if claim else UNSET,
+        claimed_tick=claim.tick if claim else None,
         vouched_by=[member.seat for member in recording.vouchers],
         recorded_by=next((each.seat for each in members if end and each.identity == end.recorder), None),
         ended=end.reason if end else "",
@@ -98,20 +95,25 @@ def summarize(recording: Recording) -> Verdict:
     )
 
 
-def _score(verdict: Verdict, recording: Recording, game: Game) -> None:
-    claimed_tick = verdict.ticks - 1 if verdict.claimed_tick is None else verdict.claimed_tick
-    reached = UNSET
-    with blaming(game, recording):
-        for runner in steps(recording, game):
-            if runner.tick == claimed_tick:
-                reached = game.score(runner.state)
-        verdict.score = game.score(runner.state)
+def _play(recording: Recording, game: Game, claim: Claim | None) -> tuple[Any, str]:
+    """Walk the recording with the game. Returns the final score, and any objection to it or to the claim."""
+    reached, claimed_tick = UNSET, claim.tick if claim else None
+    try:
+        with blaming(game, recording):
+            for runner in steps(recording, game):
+                if runner.tick == claimed_tick:
+                    reached = game.score(runner.state)
+            score = game.score(runner.state)
+    except ReplayError as error:
+        recording.check()  # if the file is false, that is the reason, whatever the game made of it
+        return UNSET, str(error)
+    if claimed_tick is None:
+        reached = score
     if reached is UNSET:
-        raise ReplayError(f"the score is claimed for tick {claimed_tick}, and it has {verdict.ticks} ticks")
-    if verdict.claimed is not UNSET and verdict.claimed != reached:
-        raise ReplayError(
-            f"the claimed score is {show(verdict.claimed)}, but the inputs give {show(reached)}"
-        )
+        return score, f"the score is claimed for tick {claimed_tick}, and it has {runner.tick + 1} ticks"
+    if claim is not None and claim.score != reached:
+        return score, f"the claimed score is {show(claim.score)}, but the inputs give {show(reached)}"
+    return score, ""
 
 
 def _what_it_proves(verdict: Verdict) -> str:
