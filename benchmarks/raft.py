@@ -10,7 +10,7 @@ from meshnode.testing.folder import free_ports
 from meshnode.testing.latency import Latencies
 
 IN_FLIGHT = 256  # per node
-POLL_S = 0.001
+POLL_S = 0.005  # with the settings below, the fastest of those tried
 
 
 class _Log(SyncObj):
@@ -18,7 +18,9 @@ class _Log(SyncObj):
         settings = SyncObjConf(
             autoTick=False,
             appendEntriesUseBatch=batched,
-            appendEntriesPeriod=0.01,
+            appendEntriesPeriod=POLL_S,
+            raftMinTimeout=1.0,  # or a busy leader is voted out
+            raftMaxTimeout=2.0,
             connectionRetryTime=0.2,
             logCompactionMinEntries=10**9,
         )
