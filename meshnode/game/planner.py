@@ -27,7 +27,7 @@ SPEED_PER_LEAD_TICK = 0.01
 
 @dataclass(frozen=True)
 class Tuning:
-    max_prediction: int | None = None  # ticks past the final one. None is one second, and 0 is lockstep
+    max_prediction: int | None = None  # ticks past the final one. None is 1.5 s, and 0 is lockstep
     save_every: int = 1
     checksum_every: int = 1  # 0 is never
     predictor: Predictor | None = None
@@ -50,7 +50,8 @@ class Planner:
         self.rollback = 0  # how many ticks the last frame went back
         self.reader = Reader(terms)
         self._tuning = tuning
-        self._window = terms.settings.tick_rate if tuning.max_prediction is None else tuning.max_prediction
+        default_window = 3 * terms.settings.tick_rate // 2  # as far as a node's clock runs on in a stall
+        self._window = default_window if tuning.max_prediction is None else tuning.max_prediction
         self._prediction = Prediction(terms, seat, self.reader, tuning.predictor)
         self._effects = Effects()
         self._backlog: deque[Facts] = deque()  # final, and not yet planned

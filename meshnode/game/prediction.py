@@ -110,7 +110,7 @@ def still_stands(run: Tick, facts: Facts) -> bool:
         or any((facts.joined, facts.left, facts.messages, facts.draws))
     ):
         return False
-    if guess.seed != facts.seed or len(guess.inputs) != len(facts.inputs):
+    if (run.seed_was_read and guess.seed != facts.seed) or len(guess.inputs) != len(facts.inputs):
         return False
     return guess.inputs == facts.inputs or all(map(_same_input, guess.inputs, facts.inputs))
 

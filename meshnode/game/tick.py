@@ -116,7 +116,7 @@ class Facts(Struct, gc=False):
 class Tick:
     """One run of one step.
 
-    A guess at `order`, `is_final` or a status is nearly always wrong and nearly never matters. So a tick
+    A guess at `order`, `is_final`, a status or a far seed is mostly wrong, and seldom matters. So a tick
     notes whether the game read them, and only then does a difference cause a rollback.
     """
 
@@ -130,6 +130,7 @@ class Tick:
         "inputs",
         "is_resimulating",
         "number",
+        "seed_was_read",
     )
 
     def __init__(self, facts: Facts, is_resimulating: bool = False) -> None:
@@ -139,7 +140,7 @@ class Tick:
         self.is_resimulating = is_resimulating
         self.effects: list[Any] = []
         self.final_effects: list[Any] = []
-        self.finality_was_read = False
+        self.finality_was_read = self.seed_was_read = False
         self._order: list[int] | None = None
         self._random: Random | None = None
 
@@ -163,11 +164,12 @@ class Tick:
     @property
     def random(self) -> Random:
         if self._random is None:
-            self._random = Random(self.facts.seed)
+            self._random = Random(self.seed)
         return self._random
 
     @property
     def seed(self) -> bytes:
+        self.seed_was_read = True
         return self.facts.seed
 
     @property

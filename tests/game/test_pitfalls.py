@@ -150,7 +150,7 @@ def test_a_stall_of_more_than_255_ticks():
     match.partition([0])
     match.run_for(6)
     planner = match[0].session.planner
-    assert planner.predicted_tick - planner.final_tick == 60
+    assert planner.predicted_tick - planner.final_tick == 90
     match.heal()
     match.run_until(tick=150)
     table.settle()

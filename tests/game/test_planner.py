@@ -79,6 +79,16 @@ def test_what_the_game_read_is_corrected(look, guessed, final):
     assert script.frame() == [final]
 
 
+@pytest.mark.parametrize(("look", "depth"), [(lambda tick: tick.random.random(), 3), (lambda tick: 0, 0)])
+def test_a_seed_that_was_not_known_yet_is_corrected_if_used(look, depth):
+    script = Script(logging_game(look))
+    script.clock(62)
+    script.frame()
+    script.close()
+    script.frame()
+    assert script.planner.rollback == depth
+
+
 def test_only_ticks_from_the_wrong_one_run_again_and_say_so():
     runs = []
     script = Script(logging_game(lambda tick: runs.append((tick.number, tick.is_resimulating))))
