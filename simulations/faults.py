@@ -14,11 +14,13 @@ from functools import partial
 
 from meshnode.sim.audit import Violation
 from meshnode.sim.chain import ChainTrial
+from meshnode.sim.nat_match import LadderTrial
 from meshnode.sim.trial import Trial
 
 KINDS: dict[str, type[Trial]] = {
     "mesh": Trial,
     "chain": ChainTrial,
+    "ladder": LadderTrial,
 }
 
 

@@ -75,7 +75,9 @@ class Matches:
     def receive(self, room: Room, peer: bytes, frame: bytes, now_ns: int) -> None:
         if chain := self._chains.get(room.id):
             try:
-                chain.sequencer.receive(peer, frame, now_ns)
+                chain.sequencer.receive(
+                    peer, frame, now_ns, may_play=not room.members[peer.hex()].is_spectator
+                )
                 self._touched[room.id] = chain
             except Exception:
                 self._fail(chain)
