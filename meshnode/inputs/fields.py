@@ -38,6 +38,7 @@ TYPES: dict[str, tuple[Kind, str, int]] = {
 }
 FLOAT_LIMITS = {"f": 3.4028234663852886e38, "d": 1.7976931348623157e308}
 MAX_STEPS_FROM_ZERO = 2**31 - 1
+_NUMBER_TYPES: tuple[type, ...] = (int, float, Real)
 _MINUS_ZERO = struct.pack("<f", -0.0)  # also the end of an f64's
 
 
@@ -265,12 +266,12 @@ class Field:
             mask |= 1 << self.options.index(name)
         return mask
 
-    def _number(self, value: object) -> float:
+    def _number(self, value: Any) -> float:
         if self.kind == "bool":
             if value not in (False, True):
                 raise _mismatch("true or false", value)
             return int(bool(value))
-        if isinstance(value, bool) or not isinstance(value, (int, float, Real)):
+        if type(value) is bool or not issubclass(type(value), _NUMBER_TYPES):
             raise _mismatch("a number", value)
         if not abs(value) <= FLOAT_LIMITS["d"]:
             raise _mismatch("a finite number", value)
