@@ -183,10 +183,8 @@ class _Walk:
             return 1, key
         trial = _Walk(by_value=True)
         if type(key) is not tuple or not all(type(part) in (int, str, float) for part in key):
-            trial._count, trial._seen = (
-                self._count,
-                dict(self._seen),
-            )  # the key may lead back to what holds it
+            # The key may lead back to what holds it.
+            trial._count, trial._seen = self._count, dict(self._seen)
         return 2, _json(trial.tree(key))
 
 
