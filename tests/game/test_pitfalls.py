@@ -10,6 +10,7 @@ import pytest
 
 from meshnode.game import checksum
 from meshnode.sim import Match
+from meshnode.sim.chain import ChainMatch
 from meshnode.ticks.notices import Snapshot
 from meshnode.ticks.records import FRESH
 from tests.game.script import digest_game, digest_step, game_of, logging_game
@@ -20,8 +21,8 @@ RATE = 30
 class Table:
     """A match whose games each draw a frame for every tick, with input that defeats prediction."""
 
-    def __init__(self, players, tuning=None, game=None, rate=RATE, **options):
-        self.match = Match(players, game=game or digest_game(), tick_rate=rate, **options)
+    def __init__(self, players, tuning=None, game=None, rate=RATE, kind=Match, **options):
+        self.match = kind(players, game=game or digest_game(), tick_rate=rate, **options)
         self.frozen, self.depths, self.cast = set(), [], []
         self._rng, self._spells, self._tuning = random.Random(0), count(), tuning or {}
         for player in self.match:
@@ -101,6 +102,13 @@ def test_a_real_desync_is_named_by_tick_and_player(tuning, named):
     assert {(player.desyncs[0].tick, player.desyncs[0].players) for player in match} == {(named, (1,))}
     first, odd, third = (player.session.state_text(named) for player in match)
     assert first == third != odd is not None
+
+
+def test_rollback_works_the_same_on_the_relays_chain():
+    table = Table(2, kind=ChainMatch, delay_ms=60, loss=0.03)
+    table.match.run_until(tick=45)
+    table.settle()
+    assert max(table.depths) >= 3
 
 
 def test_input_delay_changes_lose_and_double_no_command():
