@@ -18,13 +18,14 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from meshnode.session.spool import MAX_DISK_BYTES, Spool
-from meshnode.sidecar.listen_wires import CHUNK_BYTES, HOST, Wire, admit
-from meshnode.sidecar.stdio import BEHIND_BYTES, PATIENCE_S, STDIN
+from meshnode.session.spool import MAX_DISK_BYTES
+from meshnode.sidecar.listen_wires import Connection
+from meshnode.sidecar.stdio import BEHIND_BYTES, CHUNK_BYTES, STDIN
 
 if TYPE_CHECKING:
     from meshnode.sidecar.core import Sidecar
 
+HOST = "127.0.0.1"
 MAX_STRANGERS = 32  # connections that have not shown the token yet
 
 _PASSING = re.compile(rb'^\{"event":"(?:clock|input|frame|status)".*\n', re.MULTILINE)
@@ -55,9 +56,6 @@ class _Journal:
         """What is there at this call, in chunks of whole lines, less the ticks before `from_tick`."""
         return self._chunks(self._size, from_tick)
 
-    def close(self) -> None:
-        self._file.close()
-
     def _chunks(self, end: int, from_tick: int) -> Iterator[bytes]:
         offset = 0
         while offset < end:
@@ -74,69 +72,21 @@ class _Journal:
             )
 
 
-class _Game:
-    """An attached game, and what it has yet to be sent."""
-
-    def __init__(self, wire: Wire, history: Iterator[bytes]) -> None:
-        self.wire = wire
-        self.backlog_bytes = 0
-        self.was_sent_all = False
-        self._history = history
-        self._spool: Spool[bytes] = Spool()
-        self._has_news = asyncio.Event()
-        self._is_finishing = False
-        self.sending = asyncio.create_task(self._send_all())
-
-    def write(self, lines: bytes) -> None:
-        self._spool.put(lines, len(lines))
-        self.backlog_bytes += len(lines)
-        self._has_news.set()
-
-    def finish(self) -> None:
-        self._is_finishing = True
-        self._has_news.set()
-
-    def drop(self) -> None:
-        self.sending.cancel()
-        self.wire.abort()
-
-    async def _send_all(self) -> None:
-        with suppress(ConnectionError):
-            for chunk in self._history:
-                await self.wire.send(chunk)
-                await asyncio.sleep(0)  # the match goes on meanwhile
-            while self._spool or not self._is_finishing:
-                if not self._spool:
-                    self._has_news.clear()
-                    await self._has_news.wait()
-                chunk = b""
-                while self._spool and len(chunk) < CHUNK_BYTES:
-                    chunk += self._spool.take()
-                await self.wire.send(chunk)
-                self.backlog_bytes -= len(chunk)
-                if self._spool:
-                    await asyncio.sleep(0)
-            self.was_sent_all = True
-            await self.wire.finish()
-
-
 class Listening:
     def __init__(self, sidecar: "Sidecar", attach_wait_s: float) -> None:
         self.token = secrets.token_hex(16)
         self._loop = asyncio.get_running_loop()
         self._sidecar, self._attach_wait_s = sidecar, attach_wait_s
         self._journal = _Journal()
-        self._game: _Game | None = None
-        self._strangers: list[asyncio.StreamWriter] = []
-        self._connections: set[asyncio.Task[None]] = set()
+        self._game: Connection | None = None
+        self._strangers: list[Connection] = []
         self._giving_up: asyncio.TimerHandle | None = None
-        self._may_read = asyncio.Event()
-        self._may_read.set()
+        self._may_read = True
         self._is_closing = False
         self._is_done = asyncio.Event()  # no game will read any more
 
     async def bind(self) -> int:
-        self._server = await asyncio.start_server(self._on_connection, HOST, 0)
+        self._server = await self._loop.create_server(self._accept, HOST, 0)
         if sys.stdin is None:
             self._expect_game()
         elif not sys.stdin.isatty():
@@ -154,14 +104,16 @@ class Listening:
         return self._game is None or self._game.backlog_bytes > BEHIND_BYTES
 
     def set_reading(self, reading: bool) -> None:
-        (self._may_read.set if reading else self._may_read.clear)()
+        if self._game and reading != self._may_read:
+            self._game.set_reading(reading)
+        self._may_read = reading
 
     async def close(self) -> None:
         """A game that is reloading, or has not come yet, still gets its wait to learn how it ended."""
         self._is_closing = True
-        self._may_read.set()
+        self.set_reading(True)
         if self._game:
-            self._finish(self._game)
+            self._game.finish()
         elif self._sidecar.leaving.is_set():
             self._is_done.set()
         else:
@@ -170,66 +122,43 @@ class Listening:
             await self._is_done.wait()
         finally:
             self._server.close()
-            if self._game:
-                self._game.drop()
-            for connection in self._connections:
-                connection.cancel()
-            self._journal.close()
+            for connection in filter(None, [self._game, *self._strangers]):
+                connection.drop()
 
-    def _on_connection(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connection = asyncio.create_task(self._serve(reader, writer))
-        self._connections.add(connection)
-        connection.add_done_callback(self._connections.discard)
-
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._strangers.append(writer)
-        if len(self._strangers) > MAX_STRANGERS:
-            self._strangers[-1 - MAX_STRANGERS].close()
-        try:
-            try:
-                wire, from_tick = await admit(reader, writer, self.token)
-            finally:
-                self._strangers.remove(writer)
-            await self._play(_Game(wire, self._journal.so_far(from_tick)))
-        except (OSError, ValueError):  # refused or broken off: the game may try again
-            pass
-        finally:
-            writer.close()
-
-    async def _play(self, game: _Game) -> None:
+    def attach(self, connection: Connection, from_tick: int) -> None:
         if self._game:
             self._detach(self._game)
         if self._giving_up:
             self._giving_up.cancel()
-        self._game, self._giving_up = game, None
+        self._strangers.remove(connection)
+        self._game, self._giving_up = connection, None
+        connection.set_reading(self._may_read)
+        connection.start(self._journal.so_far(from_tick))
         if self._is_closing:
-            self._finish(game)
-        try:
-            while await self._may_read.wait() and (data := await game.wire.receive()) and self._game is game:
-                self._sidecar.feed(data)
-                if len(data) == CHUNK_BYTES:
-                    await asyncio.sleep(0)  # a flood of lines must not starve the match
-        finally:
-            if self._game is game:
-                self._detach(game)
-                if self._is_closing and (game.was_sent_all or self._sidecar.leaving.is_set()):
-                    self._is_done.set()
-                self._expect_game()
+            connection.finish()
 
-    def _detach(self, game: _Game) -> None:
-        self._sidecar.feed(b"\n")  # half a line must not spoil the next game's first
+    def feed(self, data: bytes) -> None:
+        self._sidecar.feed(data)
+
+    def forget(self, connection: Connection) -> None:
+        if connection in self._strangers:
+            self._strangers.remove(connection)
+        elif connection is self._game:
+            self._detach(connection)
+            if self._is_closing and (connection.was_sent_all or self._sidecar.leaving.is_set()):
+                self._is_done.set()
+            self._expect_game()
+
+    def _accept(self) -> Connection:
+        self._strangers.append(Connection(self))
+        for oldest in self._strangers[:-MAX_STRANGERS]:
+            oldest.drop()
+        return self._strangers[-1]
+
+    def _detach(self, game: Connection) -> None:
         game.drop()
+        self.feed(b"\n")  # half a line must not spoil the next game's first
         self._game = None
-
-    def _finish(self, game: _Game) -> None:
-        game.finish()
-
-        def wait_for_its_close(sending: asyncio.Task[None]) -> None:
-            # Closing first, with lines of the game's unread, could reset the connection and lose the end.
-            if not sending.cancelled():
-                self._loop.call_later(PATIENCE_S, self._is_done.set)
-
-        game.sending.add_done_callback(wait_for_its_close)
 
     def _expect_game(self) -> None:
         if self._game is None and self._giving_up is None:
