@@ -41,6 +41,9 @@ class QuicEngine(ABC):
         # Valid for good, because players' clocks may be set to anything.
         since, until = datetime.datetime(1970, 1, 1), datetime.datetime(9999, 1, 1)
         builder = x509.CertificateBuilder(name, name, self._key.public_key(), 1, since, until)
+        # aioquic checks even a pinned certificate by the web's rules, which ask for these two.
+        builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("meshnode")]), False)
+        builder = builder.add_extension(x509.AuthorityKeyIdentifier(b"self", None, None), False)
         self._certificate = builder.sign(self._key, hashes.SHA256())
         self.certificate = self._certificate.public_bytes(serialization.Encoding.DER)
 
