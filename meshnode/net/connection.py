@@ -3,7 +3,7 @@
 from typing import Any
 
 from meshnode.net.address import Address
-from meshnode.net.quic import NOWHERE, STREAM, QuicEngine
+from meshnode.net.quic import NOWHERE, STREAM, Qh3, QuicEngine
 from meshnode.net.routes import Routes
 from meshnode.net.transport import MAX_BACKLOG_BYTES, MAX_FRAME_BYTES
 
@@ -38,12 +38,13 @@ class Connection:
         self._keyed_ns = now_ns
         self._burst_bytes = 0
         self._partial = bytearray()
+        self._send_datagram = quic.send_datagram_frame
 
     def send(self, frame: bytes) -> None:
         size = len(frame)
         if size <= MAX_DATAGRAM_BYTES and not self.backlog_bytes and self._burst_bytes < MAX_BURST_BYTES:
             self._burst_bytes += size
-            self.quic.send_datagram_frame(frame)
+            self._send_datagram(frame)
         else:
             self.send_on_stream(frame)
 
@@ -53,8 +54,8 @@ class Connection:
             self.backlog_bytes += _LENGTH_BYTES + size
             self.quic.send_stream_data(STREAM, size.to_bytes(_LENGTH_BYTES, "little") + frame)
 
-    def transmit(self, now_ns: int) -> list[tuple[bytes, Any]]:
-        packets: list[tuple[bytes, Any]] = self.quic.datagrams_to_send(now_ns * 1e-9)
+    def transmit(self, now_ns: int) -> list[bytes]:
+        packets = self._take_packets(now_ns * 1e-9)
         self.sent_ns = now_ns
         self._burst_bytes = 0
         if self.backlog_bytes:
@@ -62,8 +63,9 @@ class Connection:
             self.streaming_until_ns = now_ns + 100_000_000 + (4 * self.routes.rtt_ns if self.routes else 0)
         return packets
 
-    def receive(self, packet: bytes, now_ns: int) -> list[bytes]:
-        self.quic.receive_datagram(packet, NOWHERE, now_ns * 1e-9)
+    def receive(self, packets: list[bytes], now_ns: int) -> list[bytes]:
+        for packet in packets:
+            self.quic.receive_datagram(packet, NOWHERE, now_ns * 1e-9)
         return self._take_frames(now_ns)
 
     def run_timer(self, now_ns: int) -> None:
@@ -90,6 +92,9 @@ class Connection:
             return not self.backlog_bytes
         return not self.backlog_bytes and not self._engine.unacknowledged_bytes(self.quic)
 
+    def _take_packets(self, now_s: float) -> list[bytes]:
+        return [packet for packet, _ in self.quic.datagrams_to_send(now_s)]
+
     def _take_frames(self, now_ns: int) -> list[bytes]:
         frames = []
         while (event := self.quic.next_event()) is not None:
@@ -99,15 +104,15 @@ class Connection:
             elif type(event) is self._engine.events.StreamDataReceived:
                 if event.stream_id != STREAM:
                     raise BrokenLinkError("the peer opened a second stream")
-                self.streaming_until_ns = max(self.streaming_until_ns, now_ns + STREAM_ACK_NS)
-                self._unframe(event.data, frames)
+                self._unframe(event.data, frames, now_ns)
             elif type(event) is self._engine.events.HandshakeCompleted:
                 self.is_secure = True
             elif type(event) is self._engine.events.ConnectionTerminated:
                 raise BrokenLinkError(event.reason_phrase)
         return frames
 
-    def _unframe(self, data: bytes, frames: list[bytes]) -> None:
+    def _unframe(self, data: bytes, frames: list[bytes], now_ns: int) -> None:
+        self.streaming_until_ns = max(self.streaming_until_ns, now_ns + STREAM_ACK_NS)
         partial = self._partial
         partial += data
         while len(partial) >= _LENGTH_BYTES:
@@ -119,3 +124,43 @@ class Connection:
                 return
             frames.append(bytes(memoryview(partial)[_LENGTH_BYTES:end]))
             del partial[:end]
+
+
+class Qh3Connection(Connection):
+    """After the handshake, talks to qh3's native core directly. Its Python wrapper costs as much again."""
+
+    _core: Any = None
+
+    def receive(self, packets: list[bytes], now_ns: int) -> list[bytes]:
+        if (core := self._core) is None:
+            frames = super().receive(packets, now_ns)
+            if self.routes is not None and self.quic._handshake_confirmed:
+                self._core = self.quic._core
+                self._send_datagram = self._core.send_datagram
+            return frames
+        core.receive_many_datagrams(packets, NOWHERE, now_ns * 1e-9)
+        frames, pieces = [], []
+        for event in iter(core.next_event, None):
+            kind = event[0]
+            if kind == "datagram":
+                frames.append(event[1])
+            elif kind == "stream_data" and event[1] == STREAM:
+                pieces.append(event[2])
+            elif kind in ("stream_data", "peer_closed", "protocol_error", "connection_terminated"):
+                raise BrokenLinkError(kind)
+        if pieces:
+            self._unframe(b"".join(pieces), frames, now_ns)
+        return frames
+
+    def _take_packets(self, now_s: float) -> list[bytes]:
+        if (core := self._core) is None:
+            return super()._take_packets(now_s)
+        packets = []
+        while transmission := core.poll_transmit(now_s):
+            packets.append(transmission[0])
+        return packets
+
+
+def wrap(engine: QuicEngine, quic: Any, peer: bytes, tag: bytes, address: Address, now_ns: int) -> Connection:
+    kind = Qh3Connection if isinstance(engine, Qh3) else Connection
+    return kind(engine, quic, peer, tag, address, now_ns)

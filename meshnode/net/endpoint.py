@@ -16,7 +16,7 @@ from meshnode.net.connection import Connection
 from meshnode.net.handshake import Handshakes
 from meshnode.net.hello import HELLO, TAG_BYTES
 from meshnode.net.quic import QuicEngine
-from meshnode.net.routes import BYE, PROBE_EVERY_NS, Routes
+from meshnode.net.routes import BYE, PROBE_BYTES, PROBE_EVERY_NS, Routes
 from meshnode.net.transport import MAX_FRAME_BYTES, Path
 from meshnode.trust.identity import Identity
 
@@ -45,6 +45,8 @@ class Endpoint:
         self.admit_from: Callable[[Address], bool] = lambda address: True  # asked before each handshake
         self.carrier: Callable[[bytes, bytes, Address], None] = lambda peer, packet, address: None
         self.on_stray: Callable[[bytes, Address], None] = lambda packet, source: None  # of no link
+        # If set, takes (tag, packets, address) in place of one `transmit` for each packet.
+        self.transmit_burst: Callable[[bytes, list[bytes], Address], None] | None = None
         self.max_frame_bytes = MAX_FRAME_BYTES
         self.key = identity.public
         self.now_ns = 0  # of the newest packet, for the callbacks
@@ -128,12 +130,26 @@ class Endpoint:
             else:
                 self.on_stray(packet, source)
             return
-        routes = link.routes
         if body[0] <= BYE:
             self._probed(link, body, source, now_ns)
-            return
+        else:
+            self._take(link, [body], source, now_ns)
+
+    def receive_burst(self, buffer: bytes, size: int, source: Address, now_ns: int) -> None:
+        """Take packets of `size` bytes that lie end to end. The last may be shorter."""
+        starts = range(0, len(buffer), size)
+        link = self._by_tag.get(buffer[:TAG_BYTES])
+        if link and link.routes and size > PROBE_BYTES + TAG_BYTES:
+            self.now_ns = now_ns
+            self._take(link, [buffer[at + TAG_BYTES : at + size] for at in starts[:-1]], source, now_ns)
+            starts = starts[-1:]  # which may be a probe
+        for at in starts:
+            self.receive(buffer[at : at + size], source, now_ns)
+
+    def _take(self, link: Connection, packets: list[bytes], source: Address, now_ns: int) -> None:
+        routes = link.routes
         try:
-            frames = link.receive(body, now_ns)
+            frames = link.receive(packets, now_ns)
         except Exception as error:  # whatever a peer makes an engine raise costs that link only
             self._drop(link, error)
             return
@@ -147,7 +163,7 @@ class Endpoint:
             if due_ns < self._due_ns:
                 self._due_ns = due_ns
         if routes is not None and source != link.address:
-            routes.notice(source, len(body), now_ns)
+            routes.notice(source, len(packets[0]), now_ns)
         for frame in frames:
             self.on_frame(link.peer, frame)
 
@@ -164,11 +180,14 @@ class Endpoint:
                 self._drop(link, error)
                 continue
             tag, address = link.tag, link.address
-            for packet, _ in packets:
-                if address[1]:
-                    transmit(tag + packet, address)
-                else:
+            if not address[1]:
+                for packet in packets:
                     self.carrier(link.peer, tag + packet, address)
+            elif len(packets) > 1 and self.transmit_burst:
+                self.transmit_burst(tag, packets, address)
+            else:
+                for packet in packets:
+                    transmit(tag + packet, address)
             if link.streaming_until_ns > now_ns or link.routes is None:
                 self._time(link, now_ns)
             else:

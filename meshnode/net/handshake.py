@@ -11,7 +11,7 @@ from hashlib import blake2b, sha256
 
 from meshnode.net import hello
 from meshnode.net.address import Address
-from meshnode.net.connection import BrokenLinkError, Connection
+from meshnode.net.connection import BrokenLinkError, Connection, wrap
 from meshnode.net.hello import NO_TAG, TAG_BYTES, Card, Dial, Knock
 from meshnode.net.quic import NOWHERE, QuicEngine
 from meshnode.net.transport import MAX_FRAME_BYTES
@@ -125,7 +125,7 @@ class Handshakes:
         dial.signature = self._identity.sign(hello.dial_digest(card.certificate, dial))
         self._emit(peer, hello.encode(dial), source)
         quic.connect(NOWHERE, now_ns * 1e-9)
-        connection = Connection(self._engine, quic, peer, tag, source, now_ns)
+        connection = wrap(self._engine, quic, peer, tag, source, now_ns)
         proof_digest = hello.proof_digest(peer, card.certificate, dial)
         return Handshake(connection, True, sha256(card.certificate).digest(), proof_digest, now_ns)
 
@@ -141,7 +141,7 @@ class Handshakes:
         if mine is None and len(self._pending) >= MAX_PENDING:
             return None
         quic = self._engine.server(dial.connection_id, FIRST_RTT_S)
-        connection = Connection(self._engine, quic, peer, dial.tag, source, now_ns)
+        connection = wrap(self._engine, quic, peer, dial.tag, source, now_ns)
         return Handshake(connection, False, dial.process, hello.proof_digest(key, certificate, dial), now_ns)
 
     def _newest_tag(self, peer: bytes) -> bytes:

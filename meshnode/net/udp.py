@@ -15,12 +15,12 @@ from meshnode.net.address import Address, HostPort, as_ipv6
 from meshnode.net.endpoint import Endpoint
 from meshnode.net.impairment import Impairment
 from meshnode.net.quic import pick_engine
+from meshnode.net.socket_io import SocketIo
 from meshnode.net.transport import Path
 from meshnode.trust.identity import Identity
 
 __all__ = ["Impairment", "Links", "ask", "bind_udp", "resolve"]
 
-MAX_BATCH_PACKETS = 512  # then the rest of the process gets a turn
 SOCKET_BUFFER_BYTES = 4 << 20
 RESOLVE_EVERY_S = 5.0  # while a name's peer has no link
 CLOSE_WAIT_S = 1.0
@@ -99,10 +99,13 @@ class Links:
         # A state machine that shares this timer: polled before each flush, it returns its next deadline.
         self.companion: Callable[[int], int] = lambda now_ns: NEVER_NS
         self.socket = bind_udp(address)
+        self._io = SocketIo(self.socket)
         self.port: int = self.socket.getsockname()[1]
         self.endpoint = Endpoint(
-            identity, engine, impairment.apply(self._sendto) if impairment else self._sendto
+            identity, engine, impairment.apply(self._io.send) if impairment else self._io.send
         )
+        if self._io.has_offload and impairment is None:
+            self.endpoint.transmit_burst = self._io.send_burst
         self.send = self.endpoint.send
         self._lag_s = (impairment.lag_ms + impairment.jitter_ms) / 1000 if impairment else 0.0
         self._loop = asyncio.get_running_loop()
@@ -203,26 +206,11 @@ class Links:
             self._loop.remove_reader(self.socket.fileno())
         self.socket.close()
 
-    def _sendto(self, packet: bytes, address: Address) -> None:
-        try:  # noqa: SIM105 (suppress would cost a microsecond a packet)
-            self.socket.sendto(packet, address)
-        except OSError:  # no route, a full buffer or a firewall: a lost packet like any other
-            pass
-
     def _drain(self) -> None:
-        if self._is_closed:
-            return
-        recvfrom, receive, now_ns = self.socket.recvfrom, self.endpoint.receive, perf_counter_ns()
-        for _ in range(MAX_BATCH_PACKETS):
-            try:
-                packet, source = recvfrom(2048)
-            except BlockingIOError:
-                break
-            except OSError:  # Windows reports here that an earlier send hit a closed port
-                continue
-            receive(packet, source, now_ns)
-        self.on_drained()
-        self.flush()
+        if not self._is_closed:
+            self._io.drain(self.endpoint, perf_counter_ns())
+            self.on_drained()
+            self.flush()
 
     def _on_wake(self) -> None:
         self._is_awake = False

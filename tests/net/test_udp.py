@@ -1,11 +1,12 @@
 import asyncio
+import os
 import socket
 import sys
 import time
 
 import pytest
 
-from meshnode.net import quic
+from meshnode.net import quic, socket_io
 from meshnode.net.address import format_address, parse_address
 from meshnode.net.udp import Impairment, Links
 from meshnode.trust.identity import Identity
@@ -84,19 +85,35 @@ async def test_a_connection_reset_does_not_deafen_the_socket(make):
             self.real, self.calls = real, 0
 
         def __getattr__(self, name):
-            return getattr(self.real, name)
+            def receive(*arguments):
+                self.calls += 1
+                if self.calls % 2:
+                    raise ConnectionResetError
+                return getattr(self.real, name)(*arguments)
 
-        def recvfrom(self, size):
-            self.calls += 1
-            if self.calls % 2:
-                raise ConnectionResetError
-            return self.real.recvfrom(size)
+            return receive if name.startswith("recv") else getattr(self.real, name)
 
     a, b = make(), make()
-    a.socket = Resetting(a.socket)
+    a._io.socket = Resetting(a.socket)
     await link(a, b)
     await echo(a, b)
-    assert a.socket.calls > 2
+    assert a._io.socket.calls > 2
+
+
+async def test_a_system_with_no_offload_talks_to_one_with_it(make, monkeypatch):
+    a = make()
+    monkeypatch.setattr(socket_io, "UDP_GRO", -1)
+    b = make()
+    assert not b._io.has_offload
+    await link(a, b)
+    await echo(a, b, os.urandom(300_000))
+
+
+async def test_a_device_that_refuses_offload_gets_single_packets(make, monkeypatch):
+    a, b = make(), make()
+    await link(a, b)
+    monkeypatch.setattr(socket_io, "UDP_SEGMENT", -1)
+    await echo(a, b, os.urandom(300_000))
 
 
 async def test_a_coarse_monotonic_clock_does_not_reach_quic(make, monkeypatch):
