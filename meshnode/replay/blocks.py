@@ -1,5 +1,7 @@
 """A block is a stretch of the stream's records, turned from rows into columns and compressed.
 
+While a match runs, speed matters more than size, and records are written as plain rows instead.
+
 Inputs are listed one player after another, and cut into one column per control. A reader only joins
 the columns up again, so it needs no schema, and the cutting can improve with no new format version.
 """
@@ -24,7 +26,7 @@ from meshnode.replay.columns import (
     unpack_strings,
 )
 from meshnode.replay.orders import OrderReader, Orders, pack_orders
-from meshnode.replay.sections import Expander, Shrink
+from meshnode.replay.sections import Expander, shrink, shrink_quickly
 from meshnode.ticks.records import MISSING, DrawRecord, MessagesRecord, Record, RosterRecord, TickRecord
 from meshnode.trust.terms import MAX_PLAYERS, Count, Seat
 
@@ -68,6 +70,7 @@ _decode_block = msgspec.msgpack.Decoder(Block).decode
 _decode_others = msgspec.msgpack.Decoder(
     Annotated[list[tuple[Count, Other]], Meta(max_length=_MAX_RECORDS)]
 ).decode
+_decode_rows = msgspec.msgpack.Decoder(Annotated[list[Record], Meta(max_length=_MAX_RECORDS)]).decode
 
 
 def weight_bytes(record: Record) -> int:
@@ -80,20 +83,30 @@ def weight_bytes(record: Record) -> int:
     return _RECORD_WEIGHT_BYTES + (len(record.id) if isinstance(record, DrawRecord) else 0)
 
 
-def pack_blocks(records: Iterable[Record], shrink: Shrink, *, has_schema: bool) -> Iterator[bytes]:
+def pack_rows(records: list[Record]) -> bytes:
+    """No more than a block's weight of them."""
+    return shrink_quickly(msgspec.msgpack.encode(records))
+
+
+def unpack_rows(encoded: bytes, expander: Expander) -> list[Record]:
+    records: list[Record] = _decode_rows(expander.expand(encoded))
+    return records
+
+
+def pack_blocks(records: Iterable[Record], *, has_schema: bool) -> Iterator[bytes]:
     batch: list[Record] = []
     weight = 0
     for record in records:
         batch.append(record)
         weight += weight_bytes(record)
         if weight >= BLOCK_WEIGHT_BYTES:
-            yield _pack_block(batch, shrink, has_schema)
+            yield _pack_block(batch, has_schema)
             batch, weight = [], 0
     if batch:
-        yield _pack_block(batch, shrink, has_schema)
+        yield _pack_block(batch, has_schema)
 
 
-def _pack_block(records: Sequence[Record], shrink: Shrink, has_schema: bool) -> bytes:
+def _pack_block(records: Sequence[Record], has_schema: bool) -> bytes:
     groups: list[list[TickRecord]] = []
     others: list[tuple[int, Other]] = []
     ticks_since = 0
@@ -120,11 +133,11 @@ def _pack_block(records: Sequence[Record], shrink: Shrink, has_schema: bool) -> 
         by_change[changed].append(status)
     block = Block(
         lineups,
-        [pack_column(rows, shrink) for rows in (_by_control(payloads) if has_schema else [payloads])],
+        [pack_column(rows) for rows in (_by_control(payloads) if has_schema else [payloads])],
         shrink(bytes(by_change[False])),
         shrink(bytes(by_change[True])),
-        pack_orders(([tick.order for tick in ticks] for ticks in groups), shrink),
-        pack_strings([tick.span_key for tick in chain(*groups)], shrink, max_planes=0),
+        pack_orders([tick.order for tick in ticks] for ticks in groups),
+        pack_strings([tick.span_key for tick in chain(*groups)], max_planes=0),
         shrink(msgspec.msgpack.encode(others)),
     )
     return msgspec.msgpack.encode(block)

@@ -16,7 +16,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from meshnode.replay.sections import Expander, Shrink
+from meshnode.replay.sections import Expander, shrink
 from meshnode.trust.terms import Count
 
 MAX_PLANES = 64
@@ -51,7 +51,7 @@ def interleave(choices: Iterable[bool], if_false: Iterable[T], if_true: Iterable
     return map(next, map((iter(if_false), iter(if_true)).__getitem__, choices))
 
 
-def pack_strings(strings: Sequence[bytes], shrink: Shrink, max_planes: int = MAX_PLANES) -> Strings:
+def pack_strings(strings: Sequence[bytes], max_planes: int = MAX_PLANES) -> Strings:
     commonest = Counter(filter(None, map(len, strings))).most_common(1)
     width, count = commonest[0] if commonest else (0, 0)
     prefix, planes, zero_is_empty, odd = b"", [], False, strings
@@ -88,7 +88,7 @@ def unpack_strings(strings: Strings, max_count: int, expander: Expander) -> list
     return list(interleave(map(width.__eq__, lengths), odd, usual))
 
 
-def pack_column(rows: Iterable[bytes], shrink: Shrink) -> Column:
+def pack_column(rows: Iterable[bytes]) -> Column:
     values, runs = [b""], [0]
     for value, run in groupby(rows):
         if value or len(values) > 1:
@@ -97,7 +97,7 @@ def pack_column(rows: Iterable[bytes], shrink: Shrink) -> Column:
         runs[-1] = len(list(run))
     changes = sorted(zip(values, runs, [*values[1:], b""], strict=True), key=itemgetter(0))
     _, sorted_runs, successors = zip(*changes, strict=True)
-    return Column(shrink(msgspec.msgpack.encode(sorted_runs)), pack_strings(successors, shrink))
+    return Column(shrink(msgspec.msgpack.encode(sorted_runs)), pack_strings(successors))
 
 
 def unpack_column(column: Column, rows: int, expander: Expander) -> Iterator[bytes]:

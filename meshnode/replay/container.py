@@ -38,6 +38,7 @@ class Kind(IntEnum):
     CHECKPOINT = 3
     END = 4
     SIGNATURE = 5  # the recorder's, of every byte before this frame
+    ROWS = 6
 
 
 class Header(Struct, frozen=True, array_like=True):
@@ -90,6 +91,9 @@ class Writer:
         self._hash = sha256()
         self._quotable = header.quotable
         self._write(PREAMBLE + frame_bytes(Kind.HEADER, deflate(msgspec.msgpack.encode(header))))
+
+    def rows(self, encoded: bytes) -> None:
+        self._write(frame_bytes(Kind.ROWS, encoded))
 
     def block(self, encoded: bytes) -> None:
         self._write(frame_bytes(Kind.BLOCK, encoded))

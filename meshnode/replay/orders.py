@@ -14,7 +14,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from meshnode.replay.sections import Expander, Shrink
+from meshnode.replay.sections import Expander, shrink
 from meshnode.trust.terms import MAX_PLAYERS
 
 Order = tuple[int, ...]
@@ -25,7 +25,7 @@ class Orders(Struct, array_like=True):
     digits: Annotated[list[bytes], Meta(max_length=MAX_PLAYERS)]  # a section for each base from 2 up
 
 
-def pack_orders(lineups: Iterable[Iterable[Order]], shrink: Shrink) -> Orders:
+def pack_orders(lineups: Iterable[Iterable[Order]]) -> Orders:
     lengths, digits_by_base = bytearray(), defaultdict[int, list[int]](list)
     for orders in lineups:
         expected: Iterator[Order] = iter(())

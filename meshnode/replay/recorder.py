@@ -1,6 +1,6 @@
 """Recording a match as it is played.
 
-The file grows by a block and a checkpoint about twice a second, so a crash loses next to nothing. A
+The file grows by some records and a checkpoint about twice a second, so a crash loses next to nothing. A
 thread does all the writing: a node never waits for its disk. At a clean end the file is signed, and
 only then packed, so a failure to pack costs nothing but size.
 """
@@ -19,11 +19,10 @@ from typing import Any, BinaryIO
 import msgspec
 
 from meshnode.replay import ReplayError
-from meshnode.replay.blocks import BLOCK_WEIGHT_BYTES, pack_blocks, weight_bytes
+from meshnode.replay.blocks import BLOCK_WEIGHT_BYTES, pack_blocks, pack_rows, weight_bytes
 from meshnode.replay.container import MAX_LABEL_CHARS, End, Header, Writer
 from meshnode.replay.recording import Recording
 from meshnode.replay.scores import encode_claim
-from meshnode.replay.sections import shrink_quickly, shrink_thoroughly
 from meshnode.ticks.notices import Checkpointed, Ended, GameEvent, Problem, Snapshot, Started
 from meshnode.ticks.records import Record
 from meshnode.ticks.stream import Draw, Messages, RosterChange, Tick
@@ -115,12 +114,11 @@ class Recorder:
         self._records, self._queued_bytes = [], self._taken_bytes
 
     def _write(self, header: Header) -> None:
-        has_schema = bool(header.charter.genesis.terms.settings.schema)
         try:
             self._writer = Writer(self._file, header)
             for records, checkpoint, total_bytes in iter(self._jobs.get, None):
-                for block in pack_blocks(records, shrink_quickly, has_schema=has_schema):
-                    self._writer.block(block)
+                if records:
+                    self._writer.rows(pack_rows(records))
                 if checkpoint is not None:
                     self._writer.checkpoint(checkpoint)
                 self._written_bytes = total_bytes
@@ -202,7 +200,7 @@ def _copy_packed(recording: Recording, target: BinaryIO, identity: Identity) -> 
             elif event.statement.changes_trust:
                 writer.checkpoint(event)
 
-    for block in pack_blocks(records(), shrink_thoroughly, has_schema=bool(recording.settings.schema)):
+    for block in pack_blocks(records(), has_schema=bool(recording.settings.schema)):
         writer.block(block)
     last = recording.last_checkpoint
     if last is not None and not last.statement.changes_trust:

@@ -15,7 +15,7 @@ from typing import BinaryIO, TypeVar
 import msgspec
 
 from meshnode.replay import ReplayError
-from meshnode.replay.blocks import unpack_block
+from meshnode.replay.blocks import unpack_block, unpack_rows
 from meshnode.replay.container import (
     MAX_FRAME_BYTES,
     End,
@@ -27,7 +27,7 @@ from meshnode.replay.container import (
 )
 from meshnode.replay.scores import Claim, decode_claim
 from meshnode.replay.sections import DAMAGE, Expander
-from meshnode.ticks.records import MISSING, MessagesRecord, Record, TickRecord, is_packed
+from meshnode.ticks.records import STATUS_NAMES, MessagesRecord, Record, TickRecord, is_packed
 from meshnode.ticks.stream import Final, Stream, Tick
 from meshnode.trust.checkpoint import Checkpoint, RosterHistory, TrustError
 from meshnode.trust.identity import recover
@@ -35,6 +35,8 @@ from meshnode.trust.terms import Member, Roster
 
 MAX_SIGNED_PART_BYTES = 1 << 20  # of the header, a checkpoint or the end, unpacked
 
+_STATUSES = bytes(range(len(STATUS_NAMES)))
+_UNPACKERS = {Kind.BLOCK.value: unpack_block, Kind.ROWS.value: unpack_rows}
 _MAY_FOLLOW: dict[int, tuple[Kind, ...]] = {Kind.END: (Kind.SIGNATURE,), Kind.SIGNATURE: ()}
 
 T = TypeVar("T")
@@ -57,7 +59,10 @@ def _decode(frame: Frame, type: type[T], known: bytes = b"") -> T:
 
 def _check_shape(tick: Tick) -> None:
     """One who plays alone can sign anything, so a signature does not make a tick well formed."""
-    if tuple(sorted(tick.record.order)) != tick.players or max(tick.record.statuses, default=0) > MISSING:
+    record = tick.record
+    statuses = record.statuses
+    is_aligned = len(statuses) == len(record.payloads) == len(tick.players)
+    if not is_aligned or tuple(sorted(record.order)) != tick.players or statuses.strip(_STATUSES):
         raise ReplayError(f"tick {tick.number} does not have one input for each player")
 
 
@@ -100,7 +105,7 @@ class Recording:
     def _read_end(self, last: Frame) -> End | None:
         before_last, hashed = last, sha256()
         for frame in islice(read_frames(self._file), 1, None):
-            if frame.kind not in _MAY_FOLLOW.get(last.kind, (Kind.BLOCK, Kind.CHECKPOINT, Kind.END)):
+            if frame.kind not in _MAY_FOLLOW.get(last.kind, (*_UNPACKERS, Kind.CHECKPOINT, Kind.END)):
                 raise ReplayError(f"the frame at byte {frame.start:,} is out of place")
             before_last, last = last, frame
         if last.kind != Kind.SIGNATURE:
@@ -175,10 +180,10 @@ class Recording:
     def _blocks(self) -> Iterator[list[Record]]:
         total_bytes, limit = 0, self._max_unpacked_bytes
         for frame in read_frames(self._file):
-            if frame.kind == Kind.BLOCK:
+            if unpack := _UNPACKERS.get(frame.kind):
                 expander = Expander(MAX_FRAME_BYTES)
                 with _reading(frame):
-                    records = unpack_block(frame.body, expander)
+                    records = unpack(frame.body, expander)
                 total_bytes += expander.used_bytes
                 if limit is not None and total_bytes > limit:
                     raise ReplayError(f"it unpacks to more than the limit of {limit:,} bytes")

@@ -3,7 +3,6 @@
 import bz2
 import lzma
 import zlib
-from collections.abc import Callable
 
 from meshnode.replay import ReplayError
 
@@ -19,8 +18,6 @@ _LZMA_CHAINS = {
     LZMA: [{"id": lzma.FILTER_LZMA2, "dict_size": MAX_THOROUGH_BYTES, "lc": 0, "pb": 0}],
 }
 _LZMA_CHAINS[LZMA_DELTA] = [{"id": lzma.FILTER_DELTA}, *_LZMA_CHAINS[LZMA]]
-
-Shrink = Callable[[bytes], bytes]
 
 
 def deflate(data: bytes, level: int = 9, strategy: int = 0, known: bytes = b"") -> bytes:
@@ -40,7 +37,7 @@ def shrink_quickly(data: bytes) -> bytes:
     return tried if sample == data else deflate(data, level=1)
 
 
-def shrink_thoroughly(data: bytes) -> bytes:
+def shrink(data: bytes) -> bytes:
     """For a finished recording. No compressor wins on every kind of column, so each gets a try."""
     if not MIN_COMPRESSED_BYTES <= len(data) <= MAX_THOROUGH_BYTES:
         return shrink_quickly(data)

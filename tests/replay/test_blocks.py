@@ -11,7 +11,7 @@ from meshnode.inputs.traces import strategy_trace
 from meshnode.replay import ReplayError
 from meshnode.replay.blocks import Block, Lineup, pack_blocks, unpack_block
 from meshnode.replay.columns import pack_column, pack_strings, unpack_column, unpack_strings
-from meshnode.replay.sections import DAMAGE, Expander, shrink_quickly, shrink_thoroughly
+from meshnode.replay.sections import DAMAGE, Expander, shrink, shrink_quickly
 from meshnode.ticks.records import DrawRecord, MessagesRecord, RosterRecord, TickRecord, pack_messages
 from tests.replay.matches import Script
 
@@ -24,8 +24,8 @@ def expander():
     return Expander(64 << 20)
 
 
-def round_trip(records, shrink=shrink_thoroughly, has_schema=True):
-    blocks = list(pack_blocks(records, shrink, has_schema=has_schema))
+def round_trip(records, has_schema=True):
+    blocks = list(pack_blocks(records, has_schema=has_schema))
     assert [record for block in blocks for record in unpack_block(block, expander())] == records
     return blocks
 
@@ -57,14 +57,14 @@ def any_records(seed):
 @given(st.lists(payloads, max_size=40), st.integers(1, 20))
 def test_strings_and_columns_come_back(strings, times):
     rows = strings * times
-    assert unpack_strings(pack_strings(rows, shrink_quickly), len(rows), expander()) == rows
-    assert list(unpack_column(pack_column(rows, shrink_quickly), len(rows), expander())) == rows
+    assert unpack_strings(pack_strings(rows), len(rows), expander()) == rows
+    assert list(unpack_column(pack_column(rows), len(rows), expander())) == rows
 
 
 @pytest.mark.parametrize("has_schema", [True, False])
 def test_any_records_come_back(has_schema):
     for seed in range(40):
-        round_trip(any_records(seed), shrink_quickly, has_schema)
+        round_trip(any_records(seed), has_schema)
 
 
 def test_commands_floats_and_arrays_come_back():
@@ -97,9 +97,7 @@ def test_the_fair_order_of_four_costs_under_a_bit_a_tick():
 def test_a_damaged_block_raises_only_what_readers_expect():
     rng, refused = random.Random(0), 0
     for seed in range(12):
-        for block in pack_blocks(
-            any_records(seed), (shrink_quickly, shrink_thoroughly)[seed % 2], has_schema=True
-        ):
+        for block in pack_blocks(any_records(seed), has_schema=True):
             for _ in range(60):
                 damaged = bytearray(block)
                 damaged[rng.randrange(len(block))] = rng.randrange(256)
@@ -110,14 +108,14 @@ def test_a_damaged_block_raises_only_what_readers_expect():
     assert refused > 100
 
 
-@pytest.mark.parametrize("shrink", [shrink_quickly, shrink_thoroughly])
-def test_a_section_is_not_unpacked_past_the_limit(shrink):
+@pytest.mark.parametrize("method", [shrink_quickly, shrink])
+def test_a_section_is_not_unpacked_past_the_limit(method):
     with pytest.raises(ReplayError, match="limit of 1,000 bytes"):
-        Expander(1000).expand(shrink(bytes(200_000)))
+        Expander(1000).expand(method(bytes(200_000)))
 
 
 def test_long_runs_of_a_long_value_count_towards_the_limit():
-    column = pack_column([bytes(8000)] * 10_000, shrink_thoroughly)
+    column = pack_column([bytes(8000)] * 10_000)
     with pytest.raises(ReplayError, match="limit"):
         unpack_column(column, 10_000, expander())
 

@@ -87,8 +87,8 @@ def test_a_full_disk_stops_the_recording_and_keeps_what_is_there(tmp_path):
 
 
 def test_a_disk_that_hangs_never_holds_up_the_node(tmp_path, monkeypatch):
-    released, write = threading.Event(), container.Writer.block
-    monkeypatch.setattr(container.Writer, "block", lambda *args: released.wait() and write(*args))
+    released, write = threading.Event(), container.Writer.rows
+    monkeypatch.setattr(container.Writer, "rows", lambda *args: released.wait() and write(*args))
     monkeypatch.setattr(recorder, "MAX_BACKLOG_BYTES", 10_000)
     script = tally_match(ticks=600).leave()
     recording = Recorder(tmp_path / "r", script.identities[0])
@@ -107,7 +107,7 @@ def test_with_no_room_to_pack_the_file_is_still_complete(tmp_path, monkeypatch):
     def fail(*args):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(recorder, "shrink_thoroughly", fail)
+    monkeypatch.setattr(blocks, "shrink", fail)
     with pytest.raises(ReplayError, match="signed, but could not be packed: No space"):
         tally_match().leave().record(tmp_path / "r")
     assert [path.name for path in tmp_path.iterdir()] == ["r"]

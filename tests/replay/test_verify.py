@@ -6,11 +6,10 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from meshnode.game import Game
-from meshnode.replay.blocks import pack_blocks
+from meshnode.replay.blocks import pack_rows
 from meshnode.replay.container import End, Header, Kind, Writer, frame_bytes, read_frames
 from meshnode.replay.recording import Recording
 from meshnode.replay.scores import Claim
-from meshnode.replay.sections import shrink_quickly
 from meshnode.replay.verdict import verify, verify_file
 from meshnode.ticks.notices import Checkpointed
 from meshnode.ticks.records import DrawRecord, MessagesRecord, RosterRecord, TickRecord, pack_messages
@@ -39,8 +38,7 @@ def rewrite(script, *, records=None, checkpoints=None, charter=None, signer=None
     """A well-formed, freshly signed file, as a player could make with its own key."""
     file, signer = BytesIO(), signer or script.identities[0]
     writer = Writer(file, Header(charter or script.events[0].charter, "mesh", packed=True))
-    for block in pack_blocks(records or records_of(script), shrink_quickly, has_schema=True):
-        writer.block(block)
+    writer.rows(pack_rows(records or records_of(script)))
     for checkpoint in checkpoints or checkpoints_of(script):
         writer.checkpoint(checkpoint)
     writer.end(End(signer.public, "left", None, {}, b"", None), signer)
@@ -191,6 +189,7 @@ def test_no_change_of_roster_can_be_left_out():
         (TickRecord(b"\0", (b"\0\1\x63",), (0,)), "schema does not allow"),
         (TickRecord(b"\0\0", (b"", b""), (0, 1)), "one input for each player"),
         (TickRecord(b"\7", (b"",), (0,)), "one input for each player"),
+        (TickRecord(b"\0", (), (0,)), "one input for each player"),
         (MessagesRecord(0, 0, b"\xff\xff\xff\xff"), "not a batch"),
     ],
 )
