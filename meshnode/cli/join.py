@@ -54,6 +54,7 @@ def join(
                 host_address=parse_address(address) if address else None,
                 bind=parse_address(bind) if bind else ("", 0),
                 spectate=spectate,
+                from_snapshot=options.record is None,
                 quic=options.quic,
                 impairment=options.impairment(),
             ),

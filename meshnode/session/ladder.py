@@ -89,12 +89,13 @@ class Lobby:
         bind: HostPort = ("", 0),
         listed: Mapping[bytes, HostPort] | None = None,
         spectate: bool = False,
+        from_snapshot: bool = True,
         quic: str | None = None,
         impairment: Impairment | None = None,
     ) -> None:
         wire.decode_op(wire.encode(request))  # what the lobby would refuse is refused at once
         self.on_event: Callable[[dict[str, Any]], None] = lambda event: None
-        self._identity, self._spectate = identity, spectate
+        self._identity, self._spectate, self._from_snapshot = identity, spectate, from_snapshot
         self._code = request.code if isinstance(request, wire.Join) else ""
         self._relay, self._host_address, self._listed = relay, host_address, listed or {}
         lobby_host = relay.host if relay else host_address[0] if host_address else ""
@@ -127,12 +128,12 @@ class Lobby:
         assert self._guest.match is not None
         return self._guest.match[1]
 
-    async def match(self, *, from_snapshot: bool = True) -> tuple[Engine, Transport]:
+    async def match(self) -> tuple[Engine, Transport]:
         """Raises ValueError with the reason if there will be none."""
         try:
             await self._wait_for_start(await self._approach())
             engine = make_engine(
-                self._guest, self._identity, spectate=self._spectate, from_snapshot=from_snapshot
+                self._guest, self._identity, spectate=self._spectate, from_snapshot=self._from_snapshot
             )
             return engine, self
         except BaseException:
