@@ -9,11 +9,13 @@ loopback, the write to disk, and this process's own queue.
 import asyncio
 import contextlib
 import gc
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import quantiles
 from tempfile import TemporaryDirectory
 from time import perf_counter_ns
+from timeit import timeit
 from typing import Annotated
 
 import msgspec
@@ -30,12 +32,12 @@ from meshnode.session.driver import run_loop
 from meshnode.session.ladder import Lobby
 from meshnode.testing.processes import SidecarProcess
 from meshnode.trust.checkpoint import founding_digest
-from meshnode.trust.identity import Identity
+from meshnode.trust.identity import Identity, recover
 from meshnode.trust.terms import Genesis, Settings
 
 PLAYERS, TICK_RATE = 4, 60
 TICK_NS = 10**9 // TICK_RATE
-WARM_UP_TICKS = 90
+START_S = 2  # the matches start one by one, so that their checkpoints do not all fall together
 PAYLOAD = bytes(14)  # the flags, two buttons and an aim
 
 
@@ -46,6 +48,7 @@ class Table:
     last_sent_ns: dict[int, int] = field(default_factory=dict)
     delays_ms: list[float] = field(default_factory=list)
     missing: int = 0
+    is_timed: bool = False
 
 
 class StandIn:
@@ -53,7 +56,7 @@ class StandIn:
         self.identity, self.transport, self.relay_key = identity, transport, relay_key
         self.table, self.phase_ns = table, phase_ns
         self.loop = asyncio.get_running_loop()
-        self.genesis, self.done = self.loop.create_future(), self.loop.create_future()
+        self.genesis = self.loop.create_future()
         self.position, self.first_ns, self.packets = 0, None, []
         transport.on_frame = self.receive
 
@@ -70,10 +73,11 @@ class StandIn:
         for tick in range(ticks):
             self.packets.append(encode(frames.Inputs(inputs[max(0, tick - REDUNDANT_INPUTS) : tick + 1])))
 
-    async def play(self):
+    async def play(self, wait_s):
+        await asyncio.sleep(wait_s)
         self.send(encode(frames.Hello(False, self.identity.sign(founding_digest(self.genesis.result())))))
         await asyncio.sleep(self.phase_ns / TICK_NS * frames.HEARTBEAT_NS / 1e9)
-        while not self.done.done():
+        while True:
             until = EVERYTHING if self.first_ns is None else self.position
             self.send(encode(frames.Sync(self.position, until, 0, 1, frames.PLAY)))
             await asyncio.sleep(frames.HEARTBEAT_NS / 1e9)
@@ -104,12 +108,9 @@ class StandIn:
                 self.send(
                     encode(frames.Vouch(extras.position, extras.ask, self.identity.sign(extras.ask.digest)))
                 )
-            if link.inputs is not None and not self.done.done():
-                if link.number >= WARM_UP_TICKS:
-                    self.table.missing += link.inputs.count(b"")
-                    self.table.delays_ms.append((now_ns - self.table.last_sent_ns.get(link.number, 0)) / 1e6)
-                if link.number >= len(self.packets) - 1:
-                    self.done.set_result(None)
+            if link.inputs is not None and self.table.is_timed:
+                self.table.missing += link.inputs.count(b"")
+                self.table.delays_ms.append((now_ns - self.table.last_sent_ns.get(link.number, 0)) / 1e6)
 
 
 async def seat_players(url, table, phases_ns, stack):
@@ -127,7 +128,7 @@ async def seat_players(url, table, phases_ns, stack):
 
 
 async def measure(matches, seconds, spread_ms, data):
-    """The tables, and the share of a core that the relay used."""
+    """The tables, and the share of a core that the relay and this process used."""
     limits = ["lobbies_per_address", "new_lobbies_per_address_per_minute", "connections_per_address"]
     options = [word for name in limits for word in ("--limit", f"{name}=4096")]
     async with contextlib.AsyncExitStack() as stack:
@@ -137,7 +138,8 @@ async def measure(matches, seconds, spread_ms, data):
         await relay.until(lambda: relay.events, "the relay's URL")
         url, process = RelayUrl.parse(relay.events[0]["url"]), psutil.Process(relay.pid)
         if hasattr(process, "cpu_affinity"):
-            process.cpu_affinity(process.cpu_affinity()[:1])
+            process.cpu_affinity([0])
+            psutil.Process().cpu_affinity(list(range(1, psutil.cpu_count())) or [0])
 
         tables, players = [Table() for _ in range(matches)], []
         for index, table in enumerate(tables):
@@ -145,18 +147,30 @@ async def measure(matches, seconds, spread_ms, data):
             phases_ns = [index * TICK_NS // matches + offset_ns for offset_ns in offsets_ns]
             players += await seat_players(url, table, phases_ns, stack)
         for player in players:
-            await player.prepare(WARM_UP_TICKS + round(seconds * TICK_RATE))
+            await player.prepare(round((START_S + seconds + 1) * TICK_RATE))
             await asyncio.sleep(0)
         gc.collect()
         gc.disable()
         stack.callback(gc.enable)
-        playing = asyncio.gather(*(player.play() for player in players))
-        await asyncio.sleep(WARM_UP_TICKS / TICK_RATE + 0.5)
-        process.cpu_percent()
-        await asyncio.sleep(seconds - 0.5)
-        core_share = process.cpu_percent() / 100
-        await asyncio.wait_for(playing, 10)
-    return tables, core_share
+        starts_s = [START_S * (index // PLAYERS) / matches for index in range(len(players))]
+        playing = asyncio.gather(*map(StandIn.play, players, starts_s))
+        await asyncio.sleep(START_S + 0.5)
+        for table in tables:
+            table.is_timed = True
+        watched = [process, psutil.Process()]
+        for each in watched:
+            each.cpu_percent()
+        await asyncio.sleep(seconds)
+        core_shares = [each.cpu_percent() / 100 for each in watched]
+        playing.cancel()
+        await asyncio.gather(playing, return_exceptions=True)
+    return tables, *core_shares
+
+
+def recovery_us():
+    """The cost of one signature check, as the measure of how fast this machine is just now."""
+    signature = Identity().sign(bytes(32))
+    return 1e6 * timeit(lambda: recover(os.urandom(32), signature), number=1000) / 1000
 
 
 def main(
@@ -166,16 +180,19 @@ def main(
     data: Annotated[Path | None, typer.Option(help="A folder on the disk to store to.")] = None,
 ):
     held = 0
-    for count in matches or (10, 20, 25, 30, 35):
-        tables, core_share = run_loop(measure(count, seconds, spread_ms, data))
+    for count in matches or (10, 15, 20, 25, 30):
+        tables, relay_share, own_share = run_loop(measure(count, seconds, spread_ms, data))
         percentiles = quantiles([delay for table in tables for delay in table.delays_ms], n=100)
+        ticks = sum(len(table.delays_ms) for table in tables) / PLAYERS / count / seconds
         missing = sum(table.missing for table in tables) // PLAYERS
         print(
             f"{count:3} matches: added delay median {percentiles[49]:.2f} ms, p99 {percentiles[98]:.2f} ms; "
-            f"{missing} inputs missed; the relay used {core_share:.0%} of a core",
+            f"{ticks:.0f} Hz, {missing} inputs missed; "
+            f"the relay used {relay_share:.0%} of a core, the players {own_share:.0%}; "
+            f"one signature check takes {recovery_us():.0f} us",
             flush=True,
         )
-        if percentiles[98] < 5 and not missing:
+        if percentiles[98] < 5 and not missing and ticks > 0.98 * TICK_RATE:
             held = max(held, count)
     print(f"held with p99 under 5 ms: {held} (target: 20)")
 

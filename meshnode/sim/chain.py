@@ -28,7 +28,7 @@ class ChainMatch(Match):
 
     def __init__(self, players: int, *, seed: int = 0, **options: Any) -> None:
         self.relay_identity = Identity(Random(f"relay {seed}").randbytes(32))
-        self._store = ChainStore(":memory:")
+        self.store = ChainStore(":memory:")
         super().__init__(players, seed=seed, **options)
         self._start_relay()
 
@@ -65,11 +65,11 @@ class ChainMatch(Match):
         return list(audit(charter, self.log.read(), rules_for(self.terms.settings.schema)))
 
     def _start_relay(self, **options: Any) -> None:
-        self.log = self._store.log("match")
+        self.log = self.store.log("match")
         self.relay = Sequencer(
             self.terms, self.relay_identity, self.log, entropy=self.random.randbytes, **options
         )
-        self.relay_host = self.network.add(self.relay_identity.public, self.relay, self._store.commit)
+        self.relay_host = self.network.add(self.relay_identity.public, self.relay, self.store.commit)
         self.relay_host.offset_ns = self.random.getrandbits(45)
 
 

@@ -56,13 +56,13 @@ class ChainClient(Player):
             return
         self._heard_ns = now_ns
         try:
-            if self._participant is not None:
+            if isinstance(reply, frames.Refusal):
+                self._end(f"the relay refused: {reply.reason}")
+            elif self._participant is not None:
                 self._participant.receive(reply, now_ns)
                 self._end(self._participant.end_reason)
             elif isinstance(reply, frames.Welcome):
                 self._take_welcome(reply, now_ns)
-            elif isinstance(reply, frames.Refusal):
-                self._end(f"the relay refused: {reply.reason}")
         except TrustError as error:
             self._end(f"the relay's chain is false: {error}")
 

@@ -64,21 +64,21 @@ class Intake:
 
     def add_input(self, seat: int, message: bytes, now_ns: int) -> bool:
         """True if it is the first for an open tick."""
-        if not is_input(message):
-            return False
         state, tick, tip = self.state, input_tick(message), self._tip
-        player, is_open = state.seats[seat], tick >= state.next_tick
+        player = state.seats[seat]
         newest = player.newest_input
-        if is_open:
-            if seat in state.inputs.get(tick, ()) or not self.schedule.accepts(tick):
-                return False
-            if input_signer(tip.session, message) != tip.seats[seat]:
-                return False
-            player.newest_input = tick - 1  # the schedule expects a sender's inputs in order
-        if tick > player.newest_input:
-            self.schedule.add_input(seat, Input(tick, False, message), now_ns)
+        if tick < state.next_tick:
+            if tick > newest:  # too late to count, but it may show that its sender keeps up again
+                self.schedule.add_input(seat, Input(tick, False, b""), now_ns)
+            return False
+        if seat in state.inputs.get(tick, ()) or not self.schedule.accepts(tick):
+            return False
+        if not is_input(message) or input_signer(tip.session, message) != tip.seats[seat]:
+            return False
+        player.newest_input = tick - 1  # the schedule expects a sender's inputs in order
+        self.schedule.add_input(seat, Input(tick, False, message), now_ns)
         player.newest_input = max(newest, tick)
-        return is_open
+        return True
 
     def slots(self, messages: tuple[bytes, ...]) -> list[bytes]:
         """The next tick's inputs, less those that follow one that is not in the chain."""

@@ -28,7 +28,8 @@ MAX_REQUESTS_PER_S = 3000  # of one client, where each input counts as one
 HELLO_REQUESTS = 50  # a new process may ask for history at once
 REVIEW_NS = 100 * MS_NS
 NOTE_WAIT_NS = 20 * MS_NS  # for a tick to ride in, before a note gets an interlude
-PREVIEW_WAIT_NS = 2 * MS_NS  # inputs that arrive together go on in one frame, or in their tick
+PREVIEW_WAIT_NS = 2 * MS_NS  # inputs that arrive together go on in one frame
+PREVIEW_GAIN_NS = 8 * MS_NS  # an input waits for its tick if that is expected within half a video frame
 LINGER_NS = 2 * SECOND_NS  # for the last checkpoint, and for clients to fetch the last link
 MAX_LINGER_NS = 60 * SECOND_NS
 NEVER_NS = 2**62
@@ -54,6 +55,7 @@ class Sequencer:
             self._genesis, self._founding = charter.genesis, list(charter.signatures)
         self._settings = self._genesis.terms.settings
         self._log = log
+        self._is_torn = not log.claim()
         self._max_stored_bytes = max_stored_bytes
         self._writer = Writer(self._genesis, relay, log)
         self._tip, self._intake = self._writer.tip, self._writer.intake
@@ -68,6 +70,7 @@ class Sequencer:
         self._now_ns = self._heard_ns = self._tip.time_ns
         self._review_ns = 0
         self._link_by_ns = self._previews_by_ns = NEVER_NS
+        self._ticked_ns = 0
         self._origin_ns: int | None = None  # as last announced
 
     @property
@@ -86,6 +89,9 @@ class Sequencer:
         except MALFORMED:
             return
         if not self._budgets.take(peer, self._now_ns, _cost(request)):
+            return
+        if self._is_torn:
+            self._send(peer, frames.Refusal("its machine went down, and may have lost the newest ticks"))
             return
         if (client := self._clients.get(peer)) is None:
             if len(self._clients) >= MAX_CLIENTS and peer not in self._tip.seats:
@@ -118,7 +124,7 @@ class Sequencer:
         if self._now_ns >= self._review_ns:
             self._review_ns = self._now_ns + REVIEW_NS
             self._review()
-        if self._log.charter is None or self._tip.end is not None:
+        if self._log.charter is None or self._tip.end is not None or self._is_torn:
             return epoch_ns + self._review_ns
         intake = self._intake
         if self._attendance.is_held or not self._tip.roster:
@@ -127,6 +133,10 @@ class Sequencer:
             intake.state.time_ns = self._now_ns
             for record in intake.schedule.close_ticks():
                 self._seal(intake.slots(record.payloads))
+                self._ticked_ns = self._now_ns
+                self._previews = [each for each in self._previews if input_tick(each[1]) >= self._tip.ticks]
+                if not self._previews:
+                    self._previews_by_ns = NEVER_NS
         if intake.queue or self._writer.collector.ready or self._writer.wants_checkpoint(self._now_ns):
             wait_ns = 0 if intake.state.origin_ns is None else NOTE_WAIT_NS
             self._link_by_ns = min(self._link_by_ns, self._now_ns + wait_ns)
@@ -203,13 +213,15 @@ class Sequencer:
         for message in messages:
             if self._intake.add_input(seat, message, self._now_ns):
                 self._previews.append((seat, message))
-                self._previews_by_ns = min(self._previews_by_ns, self._now_ns + PREVIEW_WAIT_NS)
+                ticks_ahead = input_tick(message) - self._tip.ticks + 1
+                wait_ns = self._ticked_ns + ticks_ahead * SECOND_NS // self._settings.tick_rate - self._now_ns
+                wait_ns = PREVIEW_WAIT_NS + (wait_ns if 0 < wait_ns <= PREVIEW_GAIN_NS else 0)
+                self._previews_by_ns = min(self._previews_by_ns, self._now_ns + wait_ns)
 
     def _send_previews(self) -> None:
-        tip = self._tip
-        previews = [(seat, message) for seat, message in self._previews if input_tick(message) >= tip.ticks]
+        tip, previews = self._tip, self._previews
         self._previews, self._previews_by_ns = [], NEVER_NS
-        for seat in tip.roster if previews else ():
+        for seat in tip.roster:
             messages = [message for sender, message in previews if sender != seat]
             if seat not in self._attendance.silent:
                 for chunk in frames.chunks(messages):
@@ -224,7 +236,7 @@ class Sequencer:
             for key, client in self._clients.items()
             if now_ns - client.heard_ns < MAX_LINGER_NS or key in tip.seats
         }
-        if self._log.charter is None:
+        if self._log.charter is None or self._is_torn:
             self.ended = now_ns - self._heard_ns > max(stall_ns, MAX_LINGER_NS)
         elif tip.end is not None:
             self.ended = now_ns - self._heard_ns > LINGER_NS or now_ns - tip.time_ns > MAX_LINGER_NS

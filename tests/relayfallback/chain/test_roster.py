@@ -236,3 +236,15 @@ def test_a_match_that_fills_its_share_of_the_store_ends_with_whole_replays(recor
 @pytest.mark.parametrize("seed", range(16))
 def test_a_fault_schedule_breaks_no_promise(seed):
     ChainTrial(seed).run()
+
+
+def test_a_relay_that_may_have_lost_ticks_ends_the_match_and_signs_no_more():
+    match = ChainMatch(2, tick_rate=10)
+    match.run_until(tick=5)
+    match.kill_relay()
+    links = list(match.log.read())
+    match.store._boot = "another boot"
+    match.restart_relay()
+    match.run_until(lambda: all(player.ended for player in match), timeout_s=2)
+    assert all("its machine went down" in player.ended.reason for player in match)
+    assert list(match.log.read()) == links

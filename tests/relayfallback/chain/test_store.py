@@ -1,7 +1,10 @@
+import shutil
 import sqlite3
+from contextlib import closing
 
 import pytest
 
+from meshnode.relayfallback.chain import store as store_module
 from meshnode.relayfallback.chain.store import FORMAT_VERSION, ChainStore
 
 
@@ -64,3 +67,26 @@ def test_a_foreign_or_later_file_is_refused_and_left_alone(tmp_path):
         with pytest.raises(ValueError, match=f"{path.name}: .*{cause}"):
             ChainStore(path)
         assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("stops_cleanly", "reboots", "goes_on"), [(False, False, True), (True, True, True), (False, True, False)]
+)
+def test_a_log_that_was_open_when_the_machine_went_down_takes_no_more_links(
+    tmp_path, monkeypatch, stops_cleanly, reboots, goes_on
+):
+    monkeypatch.setattr(store_module, "BOOT_ID_PATH", boot_id := tmp_path / "boot_id")
+    boot_id.write_text("first")
+    (folder := tmp_path / "data").mkdir()
+    with closing(ChainStore(folder / "chain")) as store:
+        assert store.log("one").claim()
+        fill(store, "one", 3)
+        store.commit()
+    with closing(ChainStore(folder / "chain")) as store:
+        assert store.log("one").claim()
+        crashed = shutil.copytree(folder, tmp_path / "crashed")
+    boot_id.write_text("second" if reboots else "first")
+    for _ in range(2):
+        with closing(ChainStore((folder if stops_cleanly else crashed) / "chain")) as store:
+            assert store.log("one").claim() == goes_on
+            assert list(store.log("one").read()) == [b"0", b"1", b"2"]
