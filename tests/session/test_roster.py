@@ -185,12 +185,13 @@ def test_a_player_who_got_further_than_the_handover_is_told_the_last_tick_that_s
         for other in (0, 1):
             match.set_link(2, other, both_ways=False, loss=1.0)
         match.run_for(5)
+        match.network.links.clear()  # it has to ask for the handover
+        match.run_for(2)
         statements = [notice.checkpoint.statement for notice in notices(match[0], Checkpointed)]
         [handover] = [statement for statement in statements if statement.is_handover]
         if match[2].ended:
             told += 1
             assert match[2].ended.last_tick == handover.ticks - 1 < match[2].tick
-        match.kill(2)
         goes_on(match)
     assert told
 
