@@ -14,8 +14,8 @@ Label = Annotated[str, Meta(max_length=MAX_LABEL_CHARS)]
 Short = Annotated[bytes, Meta(max_length=512)]
 
 
-class _Item(Struct, array_like=True, gc=False, frozen=True):
-    pass
+class _Item(Struct, array_like=True, gc=False, frozen=True, forbid_unknown_fields=True):
+    """Surplus fields are refused: whether deep nesting can be skipped depends on a node's own stack."""
 
 
 class Input(_Item, tag=0, frozen=True):
@@ -86,7 +86,7 @@ RosterItem = Leave | Accuse | Join | ForkProof
 Item = Input | Post | DrawRequest | Ready | Pause | DelayReport | Checksum | SnapshotClaim | RosterItem
 
 
-class Batch(Struct, array_like=True, gc=False):
+class Batch(Struct, array_like=True, gc=False, forbid_unknown_fields=True):
     first: Count  # the sender's sequence number of the first item
     items: Annotated[list[Item], Meta(max_length=MAX_BATCH_ITEMS)]
 
@@ -99,5 +99,5 @@ def decode_batch(payload: bytes) -> Batch:
     """A payload that does not parse counts as empty, at every node alike."""
     try:
         return _decode(payload)
-    except (ValueError, RecursionError):
+    except ValueError:
         return Batch(0, [])
