@@ -47,11 +47,14 @@ def main() -> int:
     violations = 0
     with ProcessPoolExecutor(options.jobs) as pool:
         seeds = range(options.first, options.first + options.count)
-        for tally, failure in pool.map(partial(attempt, options.kind), seeds, chunksize=4):
+        results = pool.map(partial(attempt, options.kind), seeds, chunksize=4)
+        for done, (tally, failure) in enumerate(results, 1):
             covered += tally
             if failure:
                 violations += 1
                 print(failure, end="\n\n", flush=True)
+            if done % 250 == 0:
+                print(f"{done:,} so far, {violations} violations", file=sys.stderr)
     for what, count in sorted(covered.items()):
         print(f"{count:8,}  {what}")
     print(f"{options.count:,} schedules, {violations} violations")

@@ -9,6 +9,7 @@ from meshnode.ticks.notices import Checkpointed, GameEvent, Started
 from meshnode.ticks.records import Record
 from meshnode.ticks.stream import Draw, Messages, RosterChange, Tick
 from meshnode.trust.checkpoint import Statement
+from meshnode.trust.terms import Roster
 
 
 class Violation(AssertionError):
@@ -22,6 +23,7 @@ class Transcript:
         self.name = name
         self.player = player
         self.session = b""
+        self.founders: Roster = ()
         self.records: list[Record] = []
         self.statements: list[Statement] = []
         self.was_killed = False
@@ -44,6 +46,7 @@ class Transcript:
             self.statements.append(event.checkpoint.statement)
         elif isinstance(event, Started):
             self.session = event.charter.genesis.session_id
+            self.founders = event.charter.genesis.roster
 
 
 def audit(transcripts: Iterable[Transcript]) -> None:
@@ -53,9 +56,19 @@ def audit(transcripts: Iterable[Transcript]) -> None:
         _check_exactly_once(transcript)
         sessions[transcript.session].append(transcript)
     for group in sessions.values():
-        handovers = [statement for each in group for statement in each.statements if statement.is_handover]
+        handovers = _handovers(group)
         for one, other in combinations(group, 2):
             _check_agreement(one, other, handovers)
+
+
+def _handovers(group: list[Transcript]) -> dict[Statement, bool]:
+    """Each handover, and whether a restarted process signed it, having forgotten what it signed before."""
+    rosters = {each: each.closing.roster for one in group for each in one.statements if each.closing}
+    handovers = {}
+    for handover in filter(lambda each: each.is_handover, rosters):
+        earlier = {member for each in rosters if each.epoch < handover.epoch for member in rosters[each]}
+        handovers[handover] = not earlier.union(group[0].founders).issuperset(rosters[handover])
+    return handovers
 
 
 def _check_numbering(transcript: Transcript) -> None:
@@ -81,7 +94,7 @@ def _check_exactly_once(transcript: Transcript) -> None:
             expected[sender] += 1
 
 
-def _check_agreement(one: Transcript, other: Transcript, handovers: list[Statement]) -> None:
+def _check_agreement(one: Transcript, other: Transcript, handovers: dict[Statement, bool]) -> None:
     pairs = enumerate(zip(one.records, other.records, strict=False))
     split = next((position for position, (ours, theirs) in pairs if ours != theirs), None)
     if split is None:
@@ -92,12 +105,11 @@ def _check_agreement(one: Transcript, other: Transcript, handovers: list[Stateme
         passed = [each for each in handovers if each.position <= split and each not in loser.statements]
         if not passed or loser.is_continuing:
             continue
-        if loser.was_killed:
-            return
+        is_forgotten = loser.was_killed and any(handovers[each] for each in passed)
+        if loser.checkpointed > split and not is_forgotten:
+            raise Violation(f"two sides went on: {where}, and both have later checkpoints")
         ended = loser.player.ended
         last_tick = -1 if ended is None or ended.last_tick is None else ended.last_tick
-        if loser.checkpointed > split:
-            raise Violation(f"two sides went on: {where}, and both have later checkpoints")
         if any(last_tick < each.ticks for each in passed):
             return
     raise Violation(f"a final record differs: {where}")

@@ -63,13 +63,9 @@ class Cheat(Node):
         """Send something extra, at each turn."""
 
     def own_event(self, part: frames.Part) -> Event | None:
-        epoch = self.epoch
-        if (
-            epoch
-            and isinstance(part, WireEvent)
-            and (part.epoch_tag, part.creator) == (epoch.gossip.tag, epoch.me)
-        ):
-            return epoch.gossip.graph.chains[epoch.me][part.parents[epoch.me]]
+        for epoch in self.attendance.sitting.epochs if self.attendance else ():
+            if isinstance(part, WireEvent) and (part.epoch_tag, part.creator) == (epoch.gossip.tag, epoch.me):
+                return epoch.gossip.graph.chains[epoch.me][part.parents[epoch.me]]
         return None
 
     def sibling(self, epoch: Epoch, event: Event, **changes: Any) -> WireEvent:
@@ -102,7 +98,9 @@ class Forker(Cheat):
 
     def bend_part(self, peer: bytes, part: frames.Part) -> frames.Part | None:
         epoch, event = self.epoch, self.own_event(part)
-        if epoch and event and event.seq > 10 and event.hash[0] < 32 and epoch.gossip.members[peer] % 2:
+        if not isinstance(part, WireEvent) or epoch is None or part.epoch_tag != epoch.gossip.tag:
+            return part
+        if event and event.seq > 10 and event.hash[0] < 32 and epoch.gossip.members[peer] % 2:
             first = epoch.ledger.state.seats[epoch.seat].next_item
             payload = items.encode_batch(items.Batch(first, [items.Post(pack_messages([b"two-faced"]))]))
             return self.sibling(epoch, event, payload=payload)

@@ -245,7 +245,16 @@ class Trial:
                 for player in honest
             ):
                 return
-        raise Violation(f"no progress, or something lost, {RECOVERY_SECONDS} s after the faults ended")
+        if not self._is_outnumbered():
+            raise Violation(f"no progress, or something lost, {RECOVERY_SECONDS} s after the faults ended")
+        self.tally["stalled with a third of the roster cheating"] += 1
+
+    def _is_outnumbered(self) -> bool:
+        """Whether honest members were dropped until the cheats were too many to promise progress."""
+        closings = [s for t in self.transcripts.values() for s in t.statements if s.closing]
+        newest = max(closings, key=lambda statement: statement.epoch, default=None)
+        seats = {member.seat for member in newest.closing.roster} if newest and newest.closing else set()
+        return bool(seats) and len(seats.intersection(self.cheats)) > max_faulty(len(seats))
 
     def _has_all(self, player: Player, senders: list[Player]) -> bool:
         got = {message.data.rstrip() for message in player.messages}
