@@ -4,13 +4,17 @@ from typing import Any
 
 from meshnode.game.tick import Tick
 
+MAX_MOVE_TICKS = 10  # an equal effect this near to one that was undone is that one, moved
+
 
 class Effects:
     """Runs are noted when planned, and read once the game has stepped them."""
 
     def __init__(self) -> None:
-        self._unread: list[tuple[Tick, bool]] = []  # a run, and whether it has just become final
-        self._fired: dict[int, list[Any]] = {}  # by tick, until it is final
+        self._runs: list[Tick] = []
+        self._final_runs: list[Tick] = []
+        self._fired: dict[int, list[Any]] = {}  # by tick, until it is final: what its last run emitted
+        self._undone: dict[int, list[Any]] = {}  # by tick: what fired, and its last run did not emit
         self._due: list[Any] = []
 
     def begin_frame(self) -> None:
@@ -18,27 +22,40 @@ class Effects:
         self._due = []
 
     def ran(self, run: Tick) -> None:
-        self._unread.append((run, False))
+        self._runs.append(run)
 
     def stood(self, run: Tick) -> None:
-        self._unread.append((run, True))
+        self._final_runs.append(run)
 
     def due(self) -> list[Any]:
-        for run, stood in self._unread:
-            if stood:
-                self._fired.pop(run.number, None)
-                self._due += run.final_effects
-            elif run.effects:
-                self._fire(run)
-        self._unread.clear()
+        # All runs are compared first, since an effect may have moved to an earlier tick.
+        added = [(run.number, effect) for run in self._runs for effect in self._added(run)]
+        self._due += [effect for tick, effect in added if not self._has_moved_to(tick, effect)]
+        for run in self._final_runs:
+            self._fired.pop(run.number, None)
+            self._undone.pop(run.number - MAX_MOVE_TICKS, None)
+            self._due += run.final_effects
+        self._runs.clear()
+        self._final_runs.clear()
         return self._due
 
-    def _fire(self, run: Tick) -> None:
-        fired = self._fired.setdefault(run.number, [])
-        unmatched = list(fired)
-        for effect in run.effects:
-            if effect in unmatched:
-                unmatched.remove(effect)
-            else:
-                fired.append(effect)
-                self._due.append(effect)
+    def _added(self, run: Tick) -> list[Any]:
+        before = self._fired.get(run.number, [])
+        if run.effects == before:
+            return []
+        self._fired[run.number] = list(run.effects)
+        added = [effect for effect in run.effects if not _take(before, effect)]
+        if before:
+            self._undone.setdefault(run.number, []).extend(before)
+        return added
+
+    def _has_moved_to(self, tick: int, effect: Any) -> bool:
+        return any(
+            abs(at - tick) <= MAX_MOVE_TICKS and _take(each, effect) for at, each in self._undone.items()
+        )
+
+
+def _take(effects: list[Any], effect: Any) -> bool:
+    if is_there := effect in effects:
+        effects.remove(effect)
+    return is_there

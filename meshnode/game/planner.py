@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from meshnode.game.effects import Effects
+from meshnode.game.pace import Pace
 from meshnode.game.prediction import Prediction, Predictor, still_stands
 from meshnode.game.reader import Reader
 from meshnode.game.requests import Advance, Checksum, Load, Request, Restore, Save
@@ -21,8 +22,6 @@ from meshnode.ticks.notices import Clock, Ended, Paused, Provisional, Seed, Snap
 from meshnode.trust.terms import Terms
 
 MAX_TICKS_PER_FRAME = 600  # of catching up, and so of prediction
-MAX_LEAD_TICKS = 5
-SPEED_PER_LEAD_TICK = 0.01
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class Planner:
         self._restore: Restore | None = None
         self._newest_run = -1
         self._stop_before: int | None = None
-        self._lead_ticks = 0
+        self._pace = Pace()
 
     @property
     def backlog(self) -> int:
@@ -72,7 +71,7 @@ class Planner:
     @property
     def speed(self) -> float:
         """A factor near 1 for the frame rate of a loop that wants one new tick in each frame."""
-        return 1 - SPEED_PER_LEAD_TICK * self._lead_ticks
+        return self._pace.speed
 
     def effects(self) -> list[Any]:
         """What the last frame's steps emitted for the first time. Ask once they have run."""
@@ -113,8 +112,7 @@ class Planner:
                 break
             standing += 1
         self._redo_after(standing, coming, requests)
-        self._lead_ticks += 1 - (self.predicted_tick - shown)
-        self._lead_ticks = max(-MAX_LEAD_TICKS, min(self._lead_ticks, MAX_LEAD_TICKS))
+        self._pace.note_frame(self.predicted_tick - shown)
         return requests
 
     def _coming(self) -> list[Facts]:

@@ -193,7 +193,7 @@ class Tick:
         return list(self.facts.draws)
 
     def once(self, effect: Any) -> None:
-        """Hand `effect` to the game loop in the first run of this tick that emits it, and in no other."""
+        """Hand `effect` to the game loop at once, and not again when a rollback repeats or moves it."""
         self.effects.append(effect)
 
     def when_final(self, effect: Any) -> None:

@@ -161,6 +161,26 @@ def test_a_late_effect_fires_once_and_an_undone_one_never_as_final():
     assert script.effects == [("once", 1, 1, 0)]
 
 
+def banging_step(state, tick):
+    for _ in tick.inputs[1].commands:
+        tick.once("bang")
+    return state
+
+
+@pytest.mark.parametrize(("guessed", "true", "bangs"), [(2, 3, 1), (3, 2, 1), (2, 9, 1), (2, 30, 2)])
+def test_an_effect_that_moves_to_a_nearby_tick_does_not_fire_again(guessed, true, bangs):
+    script = Script(game_of(banging_step))
+    script.clock(5)
+    script.hear(guessed, 1, {"cast": 1})
+    script.frame()
+    for _ in range(4):
+        script.close({}, {"cast": 1} if script.stream.point.ticks == true else {})
+    for tick in range(4, 40):
+        script.frame()
+        script.close({}, {"cast": 1} if tick in (true, 35, 36) else {})
+    assert script.effects == ["bang"] * (bangs + 2)
+
+
 def test_a_long_backlog_takes_several_frames_and_few_slots():
     script = Script(digest_game(), stepped=False)
     for _ in range(MAX_TICKS_PER_FRAME + 100):
@@ -195,6 +215,17 @@ def test_speed_advice_settles_on_one_tick_a_frame():
         speeds.append(script.planner.speed)
     assert 62 * sum(speeds[200:]) / 300 == pytest.approx(60, abs=0.2)
     assert min(speeds) >= 0.95
+
+
+def test_speed_advice_steers_frames_away_from_the_edge_of_a_tick():
+    script, rng = Script(game_of(lambda state, tick: state), max_prediction=600), random.Random(0)
+    now_ticks, shown = 3.0, []
+    for _ in range(550):
+        now_ticks += 1 / script.planner.speed
+        script.clock(int(now_ticks + rng.uniform(-0.1, 0.1)))
+        script.frame()
+        shown.append(script.planner.predicted_tick)
+    assert shown[400:] == list(range(shown[400], shown[-1] + 1))
 
 
 def test_a_joiner_starts_from_another_players_snapshot():
