@@ -46,7 +46,7 @@ class Game:
             return cls(source)
         if str(source) in SAMPLES:
             return cls(importlib.import_module(f"meshnode.games.{source}"))
-        return cls(_run_file(Path(source)))
+        return cls(_running_program(Path(source)) or _run_file(Path(source)))
 
     def step(self, state: Any, tick: Tick) -> Any:
         result = self._step(state, tick)
@@ -116,6 +116,13 @@ def describe(error: BaseException, path: Path | None) -> str:
         frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
     ]
     return f"{type(error).__name__}: {error}" + (f" (line {lines[-1]})" if lines else "")
+
+
+def _running_program(path: Path) -> ModuleType | None:
+    """A second copy of a program that names its own file would have classes that its loop does not know."""
+    program = sys.modules["__main__"]
+    file = getattr(program, "__file__", None)
+    return program if file and Path(file).resolve() == path.resolve() else None
 
 
 def _run_file(path: Path) -> ModuleType:

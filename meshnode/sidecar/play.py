@@ -47,7 +47,7 @@ def play(
     """
     arguments = [str(each) for each in (sys.argv[1:] if command is None else command)]
     if arguments[:1] not in (["host"], ["join"], ["run"]):
-        raise ValueError(USAGE)
+        raise _exit(USAGE) if command is None else ValueError(USAGE)
     loaded, tuned = None if game is None else Game.load(game), Tuning(**tuning)
     with TemporaryDirectory() as folder:
         if arguments[0] != "run" and loaded and loaded.schema_json:
@@ -59,11 +59,20 @@ def play(
         child = Child([*program, *arguments, "--native-events"])
         client = Client(child, loaded, tuned, Path(desync_folder))
         try:
-            if wait:
-                client.wait()
+            try:
+                if wait:
+                    client.wait()
+            except ConnectionError as error:
+                raise _exit(error) if command is None else error from None
             yield client
         finally:
             client.close()
+
+
+def _exit(cause: object) -> SystemExit:
+    """The program's own arguments come from a player, who has no use for a traceback."""
+    print(f"{Path(sys.argv[0]).name}: {cause}", file=sys.stderr)
+    return SystemExit(2)
 
 
 def _no_open_seats(arguments: list[str]) -> list[str]:

@@ -157,3 +157,31 @@ def test_a_hosted_match_has_no_open_seats_and_records_its_score(tmp_path):
     verify = [sys.executable, "-m", "meshnode", "replay", "verify", replay, "--game", "horse_race"]
     verdict = json.loads(subprocess.check_output(verify))
     assert verdict["valid"] and verdict["score"]["strides"][0]
+
+
+PROGRAM = """
+import enum, meshnode
+Phase = enum.Enum("Phase", "WARM PLAY")
+def init(players): return Phase.WARM
+def step(state, tick): return Phase.PLAY
+if __name__ == "__main__":
+    with meshnode.play(__file__) as match:
+        while match.final_tick < 0:
+            match.advance()
+        print(match.state is Phase.PLAY)
+"""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "said"),
+    [
+        (["host", "--players", "1", "--bind", "127.0.0.1:0"], 0, "True"),
+        ([], 2, "game.py: the command must be"),
+        (["run", "no.toml"], 2, "no.toml"),
+    ],
+)
+def test_a_program_that_plays_its_own_file(tmp_path, arguments, status, said):
+    (tmp_path / "game.py").write_text(PROGRAM)
+    command = [sys.executable, tmp_path / "game.py", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S)
+    assert done.returncode == status and said in done.stdout + done.stderr and "Traceback" not in done.stderr

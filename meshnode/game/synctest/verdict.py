@@ -21,6 +21,10 @@ HASH_SEED, *OTHER_HASH_SEEDS = range(1, 9)
 
 def find_fault(game: str, players: int, ticks: int, seed: int) -> str | None:
     """The earliest fault, in words. Raises GameError if `game` is not a game."""
+    if getattr(sys, "frozen", False):
+        raise GameError(
+            "synctest needs an installed meshnode, since a folder build cannot vary its hash seed"
+        )
     asked = Asked("record", game, players, ticks, seed)
     recorded = _run(asked, HASH_SEED)
     if recorded.fault:
