@@ -2,6 +2,7 @@
 
 A game may ask after the start, stop advancing for a while, or lose its state in a reload and ask again.
 So the events that a planner cannot do without go into a journal, which it reads whenever it is behind.
+Most games never ask, so until one does the opening events are only held, and then let go.
 """
 
 import os
@@ -9,7 +10,8 @@ import pickle
 from tempfile import SpooledTemporaryFile
 from typing import TYPE_CHECKING, Any
 
-from meshnode.ticks.notices import Clock, GameEvent, Provisional, Status
+from meshnode.ticks.notices import Clock, GameEvent, Provisional, Snapshot, Status
+from meshnode.ticks.stream import Messages, Tick
 
 if TYPE_CHECKING:
     from meshnode.sidecar.core import Sidecar
@@ -18,10 +20,25 @@ if TYPE_CHECKING:
 MAX_UNASKED_BYTES = 4 << 20  # in memory
 MAX_JOURNAL_BYTES = 1 << 30  # on disk
 
+_EVENT_OVERHEAD_BYTES = 400
+_PASSING = frozenset({Clock, Provisional, Status})
+
 
 def attach(sidecar: "Sidecar", restartable: bool = False) -> None:
     """With `restartable`, the whole match is kept for a game that asks again."""
     _Rollback(sidecar, restartable)
+
+
+def _lasting(events: list[GameEvent]) -> list[GameEvent]:
+    return [event for event in events if type(event) not in _PASSING]
+
+
+def _weight_bytes(event: GameEvent) -> int:
+    if type(event) is Tick:
+        return _EVENT_OVERHEAD_BYTES + sum(map(len, event.record.payloads))
+    if type(event) is Messages:
+        return _EVENT_OVERHEAD_BYTES + len(event.record.packed)
+    return _EVENT_OVERHEAD_BYTES + (len(event.data) if type(event) is Snapshot else 0)
 
 
 class _Journal:
@@ -38,7 +55,7 @@ class _Journal:
         return self.read_bytes < self.size_bytes
 
     def append(self, events: list[GameEvent]) -> None:
-        if kept := [event for event in events if not isinstance(event, Clock | Provisional | Status)]:
+        if kept := _lasting(events):
             self._file.seek(0, os.SEEK_END)
             self.size_bytes += self._file.write(pickle.dumps(kept))
 
@@ -60,6 +77,8 @@ class _Rollback:
         self._restartable = restartable
         self._frames: Frames | None = None
         self._journal = _Journal()
+        self._opening: list[GameEvent] = []  # until the game asks
+        self._opening_bytes = 0
         sidecar.ops.update(rollback=self._begin, advance=self._advance)
         sidecar.observers.append(self._observe)
         sidecar.input_observers.append(self._give)
@@ -68,9 +87,7 @@ class _Rollback:
         journal, frames = self._journal, self._frames
         if frames is None:
             if journal.is_whole:
-                journal.append(events)
-            if journal.size_bytes > MAX_UNASKED_BYTES:
-                journal.discard()
+                self._hold(events)
         elif journal.has_unread or not frames.has_room:
             journal.append(events)
             frames.take_own_inputs(events)
@@ -87,6 +104,14 @@ class _Rollback:
             elif journal.size_bytes or journal.is_whole:
                 journal.discard()
 
+    def _hold(self, events: list[GameEvent]) -> None:
+        for event in _lasting(events):
+            self._opening.append(event)
+            self._opening_bytes += _weight_bytes(event)
+        if self._opening_bytes > MAX_UNASKED_BYTES:
+            self._opening.clear()
+            self._journal.discard()
+
     def _give(self, payload: bytes, tick: int | None) -> None:
         if self._frames and tick is None:
             self._frames.give(payload)
@@ -97,6 +122,8 @@ class _Rollback:
         if not self._journal.is_whole:
             raise ValueError("the start of the match is no longer kept: ask sooner, and only once")
         self._frames = Frames(self._sidecar.renderer, fields)
+        self._journal.append(self._opening)
+        self._opening.clear()
         self._journal.read_bytes = 0
         self._catch_up(self._frames)
 
