@@ -65,6 +65,7 @@ def chain(dice):
     match.run_for(0.8)
     if relay_lies:  # then clients may end, but never crash
         return
-    match.kill(CHEAT)
+    if match.terms.settings.late == "wait":
+        match.kill(CHEAT)
     matches.assert_play_goes_on(match, [0, 1, 3])
     assert match.audit()

@@ -137,12 +137,21 @@ def play(kind, dice):
     cheat.is_bending = True
     match.every(0.2, lambda: match[1].send(b"chatter"))
     match.run_for(0.6)
-    if dice.one_in(2):
+    trouble = dice.pick(["none", "joiner", "joiner", "snapshot", "partition"])
+    if trouble == "snapshot" and (tick := min(player.tick for player in match)) >= 0:
+        for player in match.running:
+            player.engine.snapshot(tick, b"state")
+        match.run_for(0.6)
+    if trouble == "partition":  # a stall, in which proposals are read
+        match.partition([0, CHEAT])
+        match.run_for(1.3)
+        match.heal()
+    elif trouble != "none":
         matches.show_as_lines(match.join(JOINER))
         honest.append(JOINER)
     match.run_for(0.9)
-    cheat.is_bending = False
-    match.kill(CHEAT)  # in lockstep, whoever stays may make the others wait
+    if match.terms.settings.late == "wait":  # in lockstep, whoever stays may make the others wait
+        match.kill(CHEAT)
     matches.assert_play_goes_on(match, honest)
 
 
