@@ -23,6 +23,7 @@ from meshnode.trust.identity import Identity
 ACK_WAIT_NS = 20_000_000
 DEAD_NS = 10_000_000_000  # with no answer on any route
 EAGER_NS = 10_000_000_000  # for so long an address is tried at every round of probes; later, at every fifth
+MIN_SLICE_LINKS = 8  # a round of probes goes in slices, so that a relay's frames never wait for all of it
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +60,8 @@ class Endpoint:
         self._dirty: dict[Connection, None] = {}  # to transmit at the next flush
         self._timed: dict[Connection, int] = {}  # and when
         self._due_ns = self._round_ns = self._rounds = 0
+        self._unprobed: list[Connection] = []  # in this round
+        self._slice_ns = 0
 
     def add_peer(
         self, key: bytes, addresses: Iterable[Address], now_ns: int, punched: Iterable[Address] = ()
@@ -204,9 +207,11 @@ class Endpoint:
         if now_ns >= self._round_ns:
             self._round_ns = now_ns + PROBE_EVERY_NS
             self._run_round(now_ns)
+        elif self._unprobed and now_ns >= self._slice_ns:
+            self._probe_slice(now_ns)
         for link in [link for link, due_ns in self._timed.items() if due_ns <= now_ns]:
             self._wake(link, now_ns)
-        self._due_ns = min((self._round_ns, *self._timed.values()))
+        self._due_ns = min((self._slice_ns if self._unprobed else self._round_ns, *self._timed.values()))
 
     def _wake(self, link: Connection, now_ns: int) -> None:
         self._timed.pop(link, None)
@@ -220,8 +225,19 @@ class Endpoint:
         self._rounds += 1
         for connection in self._handshakes.expire(now_ns):
             self._drop(connection)
-        for link in list(self._links.values()):
-            assert link.routes is not None
+        self._unprobed = self._unprobed or list(self._links.values())
+        self._probe_slice(now_ns)
+        for key, peer in self._book.items():
+            if now_ns < peer.eager_until_ns or self._rounds % 5 == 0:
+                self._seek(key, peer, now_ns)
+
+    def _probe_slice(self, now_ns: int) -> None:
+        count = max(MIN_SLICE_LINKS, len(self._links) // 16)
+        links, self._unprobed = self._unprobed[:count], self._unprobed[count:]
+        self._slice_ns = now_ns + PROBE_EVERY_NS // 25
+        for link in links:
+            if link.routes is None or self._links.get(link.peer) is not link:
+                continue
             if link.routes.silent_ns(now_ns) > DEAD_NS:
                 self._drop(link, "no answer")
                 continue
@@ -233,9 +249,6 @@ class Endpoint:
                 continue
             if link.backlog_bytes or now_ns - link.sent_ns > ACK_WAIT_NS:
                 self._wake(link, now_ns)
-        for key, peer in self._book.items():
-            if now_ns < peer.eager_until_ns or self._rounds % 5 == 0:
-                self._seek(key, peer, now_ns)
 
     def _seek(self, key: bytes, peer: Peer, now_ns: int) -> None:
         """Look for a link, or for a better route."""

@@ -13,8 +13,9 @@ UDP_SEGMENT, UDP_GRO = 103, 104  # Linux's numbers, which the socket module lack
 
 
 class SocketIo:
-    def __init__(self, bound: socket.socket) -> None:
+    def __init__(self, bound: socket.socket, max_reads: int) -> None:
         self.socket = bound
+        self._max_reads = max_reads
         self.has_offload = sys.platform == "linux"
         if self.has_offload:
             try:
@@ -40,7 +41,7 @@ class SocketIo:
         self._send_run(tag, run, address)
 
     def drain(self, endpoint: Endpoint, now_ns: int) -> None:
-        for _ in range(MAX_READS):
+        for _ in range(self._max_reads):
             try:
                 if self.has_offload:
                     packet, notes, _, source = self.socket.recvmsg(65536, 64)

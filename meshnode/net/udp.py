@@ -15,7 +15,7 @@ from meshnode.net.address import Address, HostPort, as_ipv6
 from meshnode.net.endpoint import Endpoint
 from meshnode.net.impairment import Impairment
 from meshnode.net.quic import pick_engine
-from meshnode.net.socket_io import SocketIo
+from meshnode.net.socket_io import MAX_READS, SocketIo
 from meshnode.net.transport import Path
 from meshnode.trust.identity import Identity
 
@@ -93,13 +93,14 @@ class Links:
         address: HostPort = ("", 0),
         quic: str | None = None,
         impairment: Impairment | None = None,
+        max_reads: int = MAX_READS,
     ) -> None:
         engine = pick_engine(quic)
         self.on_drained: Callable[[], None] = lambda: None
         # A state machine that shares this timer: polled before each flush, it returns its next deadline.
         self.companion: Callable[[int], int] = lambda now_ns: NEVER_NS
         self.socket = bind_udp(address)
-        self._io = SocketIo(self.socket)
+        self._io = SocketIo(self.socket, max_reads)
         self.port: int = self.socket.getsockname()[1]
         self.endpoint = Endpoint(
             identity, engine, impairment.apply(self._io.send) if impairment else self._io.send

@@ -99,8 +99,7 @@ class Archive:
             oldest = database.execute("SELECT id, at FROM logs ORDER BY at LIMIT 1").fetchone()
             if oldest is None or (oldest[1] + retention_s > now and self.log_bytes() <= max_bytes):
                 return False
-            self.chains.delete(oldest[0])
-            if oldest[0] not in self.chains.matches():
+            if self.chains.delete(oldest[0]):
                 database.execute("DELETE FROM logs WHERE id = ?", oldest[:1])
         return True
 

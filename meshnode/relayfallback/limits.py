@@ -41,10 +41,11 @@ class Buckets:
         return self._full_at_ns.get(key, now_ns) + self._cost_ns - now_ns <= self._burst_ns
 
     def take(self, key: Hashable, now_ns: int, amount: int = 1) -> bool:
-        owed_ns = max(self._full_at_ns.get(key, now_ns) - now_ns, 0) + amount * self._cost_ns
-        if owed_ns > self._burst_ns:
+        full_at_ns = self._full_at_ns.get(key, 0)
+        full_at_ns = (full_at_ns if full_at_ns > now_ns else now_ns) + amount * self._cost_ns
+        if full_at_ns - now_ns > self._burst_ns:
             return False
-        self._full_at_ns[key] = now_ns + owed_ns
+        self._full_at_ns[key] = full_at_ns
         return True
 
     def forget_full(self, now_ns: int) -> None:

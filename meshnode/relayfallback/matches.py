@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import msgspec
-from sortedcontainers import SortedList
 
 from meshnode.relayfallback.archive import Archive
 from meshnode.relayfallback.chain.sequencer import Sequencer
@@ -24,7 +23,6 @@ log = logging.getLogger("meshnode")
 class _Chain:
     room: Room
     sequencer: Sequencer
-    due_ns: int = 0
 
 
 class Matches:
@@ -37,12 +35,12 @@ class Matches:
         send: Callable[[bytes, bytes], None],
         on_end: Callable[[Room, str | None], None],
     ) -> None:
+        self.is_busy = False  # whether the process is short of processor time
         self.rulings = 0  # stored since the start
         self._identity, self._archive, self._limits, self._entropy = identity, archive, limits, entropy
         self._send, self._on_end = send, on_end
         self._chains: dict[str, _Chain] = {}  # by room id
-        self._deadlines = SortedList()  # of (due_ns, room id)
-        self._touched: dict[str, _Chain] = {}
+        self._due_ns: dict[str, int] = {}  # one core holds few enough that a scan beats any index
 
     def stored_bytes(self, origin: str | None = None) -> int:
         """Of running matches."""
@@ -62,25 +60,25 @@ class Matches:
             sequencer = Sequencer(
                 room.terms, self._identity, chain_log, entropy=self._entropy, max_stored_bytes=most
             )
-            self._chains[room.id] = self._touched[room.id] = _Chain(room, sequencer)
+            self._chains[room.id], self._due_ns[room.id] = _Chain(room, sequencer), 0
 
     def close(self, room: Room) -> int:
         """Returns the size of its log."""
-        self._touched.pop(room.id, None)
         if (chain := self._chains.pop(room.id, None)) is None:
             return 0
-        self._deadlines.discard((chain.due_ns, room.id))
+        del self._due_ns[room.id]
         return chain.sequencer.stored_bytes
 
     def receive(self, room: Room, peer: bytes, frame: bytes, now_ns: int) -> None:
         if chain := self._chains.get(room.id):
             try:
-                chain.sequencer.receive(
-                    peer, frame, now_ns, may_play=not room.members[peer.hex()].is_spectator
-                )
-                self._touched[room.id] = chain
+                may_play = not room.members[peer.hex()].is_spectator
+                due_ns = chain.sequencer.receive(peer, frame, now_ns, may_play=may_play)
             except Exception:
                 self._fail(chain)
+                return
+            if due_ns < self._due_ns[room.id]:
+                self._due_ns[room.id] = due_ns
 
     def rule(self, room: Room, peer: bytes, frame: bytes, reachable: Collection[bytes]) -> None:
         """Answer a petition. A ruling is on the disk before anyone hears of it."""
@@ -101,12 +99,8 @@ class Matches:
             self._send(peer, answer)
 
     def poll(self, now_ns: int) -> int:
-        deadlines = self._deadlines
-        while deadlines and deadlines[0][0] <= now_ns:
-            room_id = deadlines.pop(0)[1]
-            self._touched[room_id] = self._chains[room_id]
-        polled = [chain for chain in list(self._touched.values()) if self._advance(chain, now_ns)]
-        self._touched.clear()
+        due = [self._chains[room_id] for room_id, due_ns in self._due_ns.items() if due_ns <= now_ns]
+        polled = [chain for chain in due if self._advance(chain, now_ns)]
         try:
             self._archive.chains.commit()
         except sqlite3.Error:
@@ -119,18 +113,15 @@ class Matches:
                 chain.sequencer.outgoing.clear()
                 if chain.sequencer.ended:
                     self._on_end(chain.room, None)
-        return int(deadlines[0][0]) if deadlines else NEVER_NS
+        return min(self._due_ns.values(), default=NEVER_NS)
 
     def _advance(self, chain: _Chain, now_ns: int) -> bool:
+        chain.sequencer.is_busy = self.is_busy
         try:
-            due_ns = chain.sequencer.poll(now_ns)
+            self._due_ns[chain.room.id] = chain.sequencer.poll(now_ns)
         except Exception:
             self._fail(chain)
             return False
-        if due_ns != chain.due_ns or due_ns <= now_ns:
-            self._deadlines.discard((chain.due_ns, chain.room.id))
-            self._deadlines.add((due_ns, chain.room.id))
-            chain.due_ns = due_ns
         return True
 
     def _fail(self, chain: _Chain) -> None:

@@ -71,7 +71,7 @@ class Relay:
         self._from_member, self._session, self._address, self._to_member = (
             Buckets(rate, max(rate, MAX_FRAME_BYTES + FRAME_COST_BYTES)) for rate in (*rates, rates[0])
         )
-        self._now_ns, self._tidy_ns = now_ns, 0
+        self._now_ns, self._tidy_ns, self._expiry_ns = now_ns, 0, 0
         endpoint.admit = lambda key: True
         endpoint.admit_from = lambda source: self._may_connect(self._origin(source), endpoint.now_ns)
         endpoint.on_link = self._on_link
@@ -89,7 +89,10 @@ class Relay:
         self._now_ns = now_ns
         if now_ns >= self._tidy_ns:
             self._tidy(now_ns)
-        return min(self.lobbies.poll(now_ns), self.matches.poll(now_ns), self._tidy_ns)
+        due_ns = min(self.lobbies.poll(now_ns), self.matches.poll(now_ns))
+        if now_ns >= self._expiry_ns:  # after the matches, which must see for themselves if a commit fails
+            self._expire(now_ns)
+        return min(due_ns, self._tidy_ns, self._expiry_ns)
 
     def receive(self, key: bytes, frame: bytes, now_ns: int) -> None:
         visit = self.lobbies.visits.get(key)
@@ -228,10 +231,13 @@ class Relay:
             if now_ns - self._outside_ns[key] > LOITER_NS:
                 del self._outside_ns[key]
                 self._disconnect(key)
+        self._tidy_ns = now_ns + SECOND_NS
+
+    def _expire(self, now_ns: int) -> None:
         room_bytes = self.limits.stored_bytes - self.matches.stored_bytes()
         try:
             is_busy = self.archive.expire(self._retention_s, room_bytes, set(self.lobbies.places))
         except sqlite3.Error as error:
             log.error("cannot delete an old log: %s", error)
             is_busy = False
-        self._tidy_ns = now_ns + (SECOND_NS // 10 if is_busy else SECOND_NS)
+        self._expiry_ns = now_ns + (SECOND_NS // 50 if is_busy else SECOND_NS)

@@ -8,7 +8,7 @@ import socket
 import ssl
 from collections.abc import AsyncIterator
 from pathlib import Path
-from time import perf_counter_ns
+from time import perf_counter_ns, thread_time_ns
 from typing import Any
 
 import msgspec
@@ -27,6 +27,9 @@ from meshnode.trust.identity import Identity, recover
 
 LOGIN_S = 10.0
 HEARTBEAT_S = 10.0
+READS_PER_TURN = 16  # few, so that a tick does not wait for the packets that came after its last input
+BUSY_SHARE = 0.5  # of a core
+LOAD_WINDOW_NS = 250_000_000
 PORT_TRIES = 20  # with port 0, for a number that is free on both UDP and TCP
 
 
@@ -42,7 +45,8 @@ class Server:
         self._key = identity.public
         self._mirror = Mirror(self._links.socket)
         self._links.endpoint.on_stray = self._mirror.receive
-        self._links.companion = self.relay.poll
+        self._links.companion = self._poll
+        self._measured_ns, self._used_ns = perf_counter_ns(), thread_time_ns()
         self._outboxes: set[Outbox] = set()
         self._tunnel_numbers = itertools.count()
         app = web.Application()
@@ -65,6 +69,13 @@ class Server:
         for outbox in self._outboxes:
             outbox.close()
         await self._runner.cleanup()
+
+    def _poll(self, now_ns: int) -> int:
+        if (window_ns := now_ns - self._measured_ns) > LOAD_WINDOW_NS:
+            used_ns = thread_time_ns()
+            self.relay.matches.is_busy = used_ns - self._used_ns > BUSY_SHARE * window_ns
+            self._measured_ns, self._used_ns = now_ns, used_ns
+        return self.relay.poll(now_ns)
 
     async def _health(self, _: web.Request) -> web.Response:
         if self.relay.trouble:
@@ -141,7 +152,7 @@ def _bind(identity: Identity, address: HostPort, quic: str | None) -> tuple[Link
     for tries_left in reversed(range(1 if address[1] else PORT_TRIES)):
         links = None
         try:
-            links = Links(identity, address, quic)
+            links = Links(identity, address, quic, max_reads=READS_PER_TURN)
             place, family = links.socket.getsockname(), links.socket.family
             both = family == socket.AF_INET6 and place[0] == "::"
             return links, socket.create_server(place, family=family, dualstack_ipv6=both)

@@ -127,6 +127,16 @@ def test_an_idle_minute_keeps_the_link(engines):
     assert not changes
 
 
+def test_many_links_are_all_kept_up_but_not_probed_at_once():
+    wire = Wire()
+    hub, spokes = wire.host(), [wire.host() for _ in range(20)]
+    for spoke in spokes:
+        wire.introduce(hub, spoke)
+    wire.run(2 * S)
+    assert all(wire.linked(hub, spoke) for spoke in spokes)
+    assert len({link.routes._routes[link.address].asked_ns for link in hub.endpoint._links.values()}) == 3
+
+
 def test_long_play_uses_one_stream_and_changes_keys(engines, monkeypatch):
     monkeypatch.setattr(connection, "REKEY_NS", 2 * S)
     wire = Wire()

@@ -62,23 +62,35 @@ class Intake:
             self.state.origin_ns = None  # the ticks that waited close at once, and the next is due then
         self.state.roster = self._tip.roster
 
-    def add_input(self, seat: int, message: bytes, now_ns: int) -> bool:
-        """True if it is the first for an open tick."""
-        state, tick, tip = self.state, input_tick(message), self._tip
+    def add_inputs(self, seat: int, messages: list[bytes], now_ns: int) -> list[tuple[int, bytes]]:
+        """Those that are the first for an open tick, each behind its tick."""
+        state, tip, added = self.state, self._tip, []
         player = state.seats[seat]
-        newest = player.newest_input
-        if tick < state.next_tick:
-            if tick > newest:  # too late to count, but it may show that its sender keeps up again
-                self.schedule.add_input(seat, Input(tick, False, b""), now_ns)
-            return False
-        if seat in state.inputs.get(tick, ()) or not self.schedule.accepts(tick):
-            return False
-        if not is_input(message) or input_signer(tip.session, message) != tip.seats[seat]:
-            return False
-        player.newest_input = tick - 1  # the schedule expects a sender's inputs in order
-        self.schedule.add_input(seat, Input(tick, False, message), now_ns)
-        player.newest_input = max(newest, tick)
-        return True
+        for message in messages:
+            tick, newest = input_tick(message), player.newest_input
+            if tick < state.next_tick:
+                if tick > newest:  # too late to count, but it may show that its sender keeps up again
+                    self.schedule.add_input(seat, Input(tick, False, b""), now_ns)
+            elif (
+                seat not in state.inputs.get(tick, ())
+                and self.schedule.accepts(tick)
+                and is_input(message)
+                and input_signer(tip.session, message) == tip.seats[seat]
+            ):
+                player.newest_input = tick - 1  # the schedule expects a sender's inputs in order
+                self.schedule.add_input(seat, Input(tick, False, message), now_ns)
+                player.newest_input = max(newest, tick)
+                added.append((tick, message))
+        return added
+
+    def awaits_input(self) -> bool:
+        """Whether the next tick still lacks an input that it would wait for."""
+        state = self.state
+        given = state.inputs.get(state.next_tick, ())
+        for seat in state.roster:  # noqa: SIM110 (a generator would triple the cost, at every input)
+            if seat not in given and state.seats[seat].awaited:
+                return True
+        return False
 
     def slots(self, messages: tuple[bytes, ...]) -> list[bytes]:
         """The next tick's inputs, less those that follow one that is not in the chain."""

@@ -13,7 +13,7 @@ from meshnode.relayfallback.chain import frames
 from meshnode.relayfallback.chain.attendance import Attendance
 from meshnode.relayfallback.chain.audience import MAX_CLIENTS, Client
 from meshnode.relayfallback.chain.beacon import ROUND_PATIENCE_NS
-from meshnode.relayfallback.chain.links import MALFORMED, encode, input_tick
+from meshnode.relayfallback.chain.links import MALFORMED, encode
 from meshnode.relayfallback.chain.store import Log
 from meshnode.relayfallback.chain.writer import NO_CHANGES, Changes, Writer
 from meshnode.relayfallback.limits import Buckets
@@ -30,6 +30,7 @@ REVIEW_NS = 100 * MS_NS
 NOTE_WAIT_NS = 20 * MS_NS  # for a tick to ride in, before a note gets an interlude
 PREVIEW_WAIT_NS = 2 * MS_NS  # inputs that arrive together go on in one frame
 PREVIEW_GAIN_NS = 8 * MS_NS  # an input waits for its tick if that is expected within half a video frame
+BUSY_PREVIEW_GAIN_NS = 20 * MS_NS  # a busy relay keeps its time for ticks
 LINGER_NS = 2 * SECOND_NS  # for the last checkpoint, and for clients to fetch the last link
 MAX_LINGER_NS = 60 * SECOND_NS
 NEVER_NS = 2**62
@@ -47,6 +48,7 @@ class Sequencer:
     ) -> None:
         self.outgoing: list[tuple[bytes, bytes]] = []
         self.ended = False
+        self.is_busy = False  # set by the host
         if log.charter is None:
             self._genesis = Genesis(terms, (b"",) * terms.founders, entropy(32))
             self._founding = [b""] * terms.founders
@@ -61,7 +63,7 @@ class Sequencer:
         self._tip, self._intake = self._writer.tip, self._writer.intake
         self._clients: dict[bytes, Client] = {}
         self._budgets = Buckets(MAX_REQUESTS_PER_S, MAX_REQUESTS_PER_S)
-        self._previews: list[tuple[int, bytes]] = []
+        self._previews: list[tuple[int, int, bytes]] = []  # (tick, seat, input)
         self._attendance = Attendance(self._settings, self._writer)
         self._ending: tuple[str, int] | None = None  # why, and since when
 
@@ -81,35 +83,33 @@ class Sequencer:
     def players(self) -> set[bytes]:
         return {self._tip.seats[seat] for seat in self._tip.roster}
 
-    def receive(self, peer: bytes, frame: bytes, now_ns: int, *, may_play: bool = True) -> None:
-        """Take a frame from a client that has proved its key. Without `may_play` it gets no open seat."""
-        self._set_time(now_ns)
+    def receive(self, peer: bytes, frame: bytes, now_ns: int, *, may_play: bool = True) -> int:
+        """Take a frame from a client that has proved its key. Without `may_play` it gets no open seat.
+
+        Returns a time by which to poll, if that is sooner than the last poll asked for.
+        """
+        epoch_ns, tip = self._set_time(now_ns), self._tip
         try:
             request = frames.decode_request(frame)
         except MALFORMED:
-            return
-        if not self._budgets.take(peer, self._now_ns, _cost(request)):
-            return
-        if self._is_torn:
-            self._send(peer, frames.Refusal("its machine went down, and may have lost the newest ticks"))
-            return
-        if (client := self._clients.get(peer)) is None:
-            if len(self._clients) >= MAX_CLIENTS and peer not in self._tip.seats:
-                self._send(peer, frames.Refusal(f"the match has {MAX_CLIENTS} clients, which is the limit"))
-                return
-            client = self._clients[peer] = Client(peer, self._now_ns)
+            return NEVER_NS
+        client = self._clients.get(peer) or self._admit(peer)
+        if client is None or not self._budgets.take(peer, self._now_ns, _cost(request)):
+            return now_ns
         client.heard_ns = self._heard_ns = self._now_ns
-        seat = self._tip.seats.index(peer) if peer in self._tip.seats else None
-        plays = seat in self._tip.roster and self._tip.end is None
+        seat = tip.seats.index(peer) if peer in tip.seats else None
+        plays = seat in tip.roster and tip.end is None
         match request:
+            case frames.Inputs() if seat is not None and plays and self._log.charter is not None:
+                self._take_inputs(seat, request.messages)
+                if self._intake.awaits_input():
+                    return epoch_ns + self._previews_by_ns
             case frames.Hello() if seat is None and not may_play:
                 self._greet(peer, None, frames.Hello(spectate=True))
             case frames.Hello():
                 self._greet(peer, seat, request)
             case _ if self._log.charter is None:
                 pass
-            case frames.Inputs(messages) if seat is not None and plays:
-                self._take_inputs(seat, messages)
             case frames.Submit(note) if seat is not None and plays:
                 if self._intake.add_note(seat, note, self._now_ns):
                     self._flush_notes()  # no tick may close between a pause and its link
@@ -117,6 +117,7 @@ class Sequencer:
                 self._sync(client, request)
             case frames.Vouch():
                 self._writer.collector.add(peer, request)
+        return now_ns
 
     def poll(self, now_ns: int) -> int:
         """Do what is due, and return when to be called again at the latest."""
@@ -134,7 +135,7 @@ class Sequencer:
             for record in intake.schedule.close_ticks():
                 self._seal(intake.slots(record.payloads))
                 self._ticked_ns = self._now_ns
-                self._previews = [each for each in self._previews if input_tick(each[1]) >= self._tip.ticks]
+                self._previews = [each for each in self._previews if each[0] >= self._tip.ticks]
                 if not self._previews:
                     self._previews_by_ns = NEVER_NS
         if intake.queue or self._writer.collector.ready or self._writer.wants_checkpoint(self._now_ns):
@@ -157,6 +158,15 @@ class Sequencer:
 
     def _send(self, key: bytes, frame: msgspec.Struct) -> None:
         self.outgoing.append((key, encode(frame)))
+
+    def _admit(self, peer: bytes) -> Client | None:
+        if self._is_torn:
+            self._send(peer, frames.Refusal("its machine went down, and may have lost the newest ticks"))
+        elif len(self._clients) >= MAX_CLIENTS and peer not in self._tip.seats:
+            self._send(peer, frames.Refusal(f"the match has {MAX_CLIENTS} clients, which is the limit"))
+        else:
+            self._clients[peer] = Client(peer, self._now_ns)
+        return self._clients.get(peer)
 
     def _greet(self, key: bytes, seat: int | None, hello: frames.Hello) -> None:
         tip = self._tip
@@ -210,20 +220,20 @@ class Sequencer:
             self.outgoing.append((client.key, history))
 
     def _take_inputs(self, seat: int, messages: list[bytes]) -> None:
-        for message in messages:
-            if self._intake.add_input(seat, message, self._now_ns):
-                self._previews.append((seat, message))
-                ticks_ahead = input_tick(message) - self._tip.ticks + 1
-                wait_ns = self._ticked_ns + ticks_ahead * SECOND_NS // self._settings.tick_rate - self._now_ns
-                wait_ns = PREVIEW_WAIT_NS + (wait_ns if 0 < wait_ns <= PREVIEW_GAIN_NS else 0)
-                self._previews_by_ns = min(self._previews_by_ns, self._now_ns + wait_ns)
+        gain_ns = BUSY_PREVIEW_GAIN_NS if self.is_busy else PREVIEW_GAIN_NS
+        for tick, message in self._intake.add_inputs(seat, messages, self._now_ns):
+            self._previews.append((tick, seat, message))
+            ticks_ahead = tick - self._tip.ticks + 1
+            wait_ns = self._ticked_ns + ticks_ahead * SECOND_NS // self._settings.tick_rate - self._now_ns
+            wait_ns = PREVIEW_WAIT_NS + (wait_ns if 0 < wait_ns <= gain_ns else 0)
+            self._previews_by_ns = min(self._previews_by_ns, self._now_ns + wait_ns)
 
     def _send_previews(self) -> None:
         tip, previews = self._tip, self._previews
         self._previews, self._previews_by_ns = [], NEVER_NS
         for seat in tip.roster:
-            messages = [message for sender, message in previews if sender != seat]
-            if seat not in self._attendance.silent:
+            messages = [message for _, sender, message in previews if sender != seat]
+            if messages and seat not in self._attendance.silent:
                 for chunk in frames.chunks(messages):
                     self._send(tip.seats[seat], frames.Previews(chunk))
 

@@ -6,14 +6,17 @@ one that still bears the mark of an earlier boot takes no more links. With no bo
 """
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Protocol
+from threading import Thread
 
 FORMAT_VERSION = 1
-DELETED_AT_ONCE = 2000  # links
+DELETED_AT_ONCE = 200  # links
+PAGE_BYTES = 4096
+MAX_WAL_BYTES = 8 << 20
 BOOT_ID_PATH = Path("/proc/sys/kernel/random/boot_id")
+POSITIONS = 2**32  # a link's id is its match's id times this, plus its position: a new link changes one page
 
 _SCHEMA = f"""
 PRAGMA auto_vacuum = INCREMENTAL;
@@ -23,142 +26,153 @@ CREATE TABLE IF NOT EXISTS matches (
     id INTEGER PRIMARY KEY, name TEXT UNIQUE NOT NULL, charter BLOB NOT NULL, boot TEXT
 );
 CREATE TABLE IF NOT EXISTS links (
-    match INTEGER NOT NULL, position INTEGER NOT NULL,
-    is_tick INTEGER NOT NULL, eventful INTEGER NOT NULL, link BLOB NOT NULL,
-    PRIMARY KEY (match, position)
+    id INTEGER PRIMARY KEY, is_tick INTEGER NOT NULL, eventful INTEGER NOT NULL, link BLOB NOT NULL
 );
-CREATE INDEX IF NOT EXISTS eventful_links ON links (match, position) WHERE eventful;
+CREATE INDEX IF NOT EXISTS eventful_links ON links (id) WHERE eventful;
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-_TRIM = f"""
-DELETE FROM links WHERE rowid IN (
-    SELECT links.rowid FROM links WHERE match = (SELECT id FROM matches WHERE name = ?)
-    ORDER BY position DESC LIMIT {DELETED_AT_ONCE}
-)
+_RANGE = "FROM links WHERE id >= :start AND id < :end"
+_TRIM = f"DELETE FROM links WHERE id IN (SELECT id {_RANGE} ORDER BY id DESC LIMIT {DELETED_AT_ONCE})"
+_OUTLINE = f"""
+SELECT link FROM links WHERE id IN (
+    SELECT id {_RANGE} AND eventful UNION SELECT max(id) {_RANGE} AND is_tick UNION SELECT max(id) {_RANGE}
+) ORDER BY id
 """
-_OUTLINE = """
-SELECT position, link FROM links WHERE match = :match AND position IN (
-    SELECT position FROM links WHERE match = :match AND eventful
-    UNION SELECT max(position) FROM links WHERE match = :match AND is_tick
-    UNION SELECT max(position) FROM links WHERE match = :match
-) ORDER BY position
-"""
-
-
-class Log(Protocol):
-    """One match: its charter and its links, encoded."""
-
-    charter: bytes | None  # None until the match starts
-
-    def claim(self) -> bool:
-        """Call before writing. False if the machine went down with the log open: its tail may be lost."""
-
-    def begin(self, charter: bytes) -> None: ...
-
-    def append(self, position: int, link: bytes, is_tick: bool, eventful: bool) -> None:
-        """An eventful link changes more than the tip's numbers, so a restart must read it again."""
-
-    def read(self, start: int = 0, end: int = 2**32) -> Iterator[bytes]: ...
-
-    def outline(self) -> Iterable[bytes]:
-        """The eventful links, the last tick and the last link, in order."""
-
-    def count_bytes(self) -> int: ...
 
 
 class ChainStore:
-    """Many logs in one SQLite file, so that one write to the disk commits them all."""
+    """Many logs in one SQLite file, so that one write commits them all. Methods raise sqlite3.Error."""
 
     def __init__(self, path: Path | str) -> None:
-        self._boot = BOOT_ID_PATH.read_text() if BOOT_ID_PATH.exists() else None
-        self._is_writer = False
-        self._database = sqlite3.connect(path)
+        """Raises ValueError."""
+        self.boot = BOOT_ID_PATH.read_text() if BOOT_ID_PATH.exists() else None
+        self.database = sqlite3.connect(path)
+        self._path = path
+        self._is_writer = self._has_writes = False
+        self._wal_bytes = 0  # roughly
+        self._copier: Thread | None = None
         try:
-            (version,) = self._database.execute("PRAGMA user_version").fetchone()
+            (version,) = self.database.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
                 raise sqlite3.DatabaseError(f"its format {version} is from a later release of meshnode")
             if not version:
-                self._database.executescript(_SCHEMA)
-            self._database.execute(f"PRAGMA synchronous = {'NORMAL' if self._boot else 'FULL'}")
-            self._database.execute("PRAGMA wal_autocheckpoint = 128")  # pages; every match waits for it
+                self.database.executescript(_SCHEMA)
+            self.database.execute(f"PRAGMA synchronous = {'NORMAL' if self.boot else 'FULL'}")
+            self.database.execute("PRAGMA wal_autocheckpoint = 0")
         except sqlite3.DatabaseError as error:
-            self._database.close()
+            self.database.close()
             raise ValueError(f"{path}: cannot open it as a relay's store: {error}") from None
 
-    def log(self, match: str) -> Log:
-        return _StoredLog(self._database, match, self._claim, self._boot)
+    def log(self, match: str) -> "Log":
+        return Log(self, match)
 
     def matches(self) -> list[str]:
-        return [name for (name,) in self._database.execute("SELECT name FROM matches ORDER BY id")]
+        return [name for (name,) in self.database.execute("SELECT name FROM matches ORDER BY id")]
+
+    def write(self, statement: str, values: tuple[object, ...], size: int = 0) -> sqlite3.Cursor:
+        self._refuse_if_undone()
+        self._wal_bytes += 2 * PAGE_BYTES + size
+        cursor, self._has_writes = self.database.execute(statement, values), True
+        return cursor
 
     def commit(self) -> None:
-        """If this raises, send nothing that the sequencers have made since, and build them anew."""
-        self._database.commit()
+        """If this raises, send nothing that any sequencer has made since the last commit."""
+        try:
+            self._refuse_if_undone()
+            self.database.commit()
+        finally:
+            self._has_writes = False
+        if self._wal_bytes > MAX_WAL_BYTES and self._path != ":memory:":
+            self._empty_wal()
+
+    def claim(self, match: str) -> bool:
+        """Call before writing a log. False if the machine went down with it open: its tail may be lost."""
+        database, self._is_writer = self.database, True
+        row = database.execute("SELECT boot FROM matches WHERE name = ?", (match,)).fetchone()
+        if row is None or row[0] is not None or self.boot is None:
+            return row is None or row[0] == self.boot
+        self.commit()
+        database.execute("PRAGMA synchronous = FULL")  # the mark must reach the disk before any link is sent
+        self.write("UPDATE matches SET boot = ? WHERE name = ?", (self.boot, match))
+        self.commit()
+        database.execute("PRAGMA synchronous = NORMAL")
+        return True
 
     def delete(self, match: str) -> bool:
-        """Delete a piece of a log, so that running matches do not wait long. True once all of it is gone."""
-        database = self._database
-        is_gone = database.execute(_TRIM, (match,)).rowcount < DELETED_AT_ONCE
-        if is_gone:
-            database.execute("DELETE FROM matches WHERE name = ?", (match,))
-        database.executescript("PRAGMA incremental_vacuum")  # commits first
+        """Commit, and delete a piece of a log, so that no match waits long. True once all of it is gone."""
+        self.commit()
+        with self.database as database:
+            is_gone = database.execute(_TRIM, self.log(match).span()).rowcount < DELETED_AT_ONCE
+            if is_gone:
+                database.execute("DELETE FROM matches WHERE name = ?", (match,))
+        database.executescript("PRAGMA incremental_vacuum")
+        self._wal_bytes += MAX_WAL_BYTES // 8
         return is_gone
 
     def close(self) -> None:
         """What was not committed is dropped."""
-        with closing(self._database) as database:
+        if self._copier:
+            self._copier.join()
+        with closing(self.database) as database:
             database.rollback()
             if self._is_writer:
-                database.execute("UPDATE matches SET boot = NULL WHERE boot = ?", (self._boot,))
+                database.execute("UPDATE matches SET boot = NULL WHERE boot = ?", (self.boot,))
                 database.commit()
 
-    def _claim(self, match: str) -> bool:
-        database, self._is_writer = self._database, True
-        row = database.execute("SELECT boot FROM matches WHERE name = ?", (match,)).fetchone()
-        if row is None or row[0] is not None or self._boot is None:
-            return row is None or row[0] == self._boot
-        database.commit()
-        database.execute("PRAGMA synchronous = FULL")  # the mark must reach the disk before any link is sent
-        database.execute("UPDATE matches SET boot = ? WHERE name = ?", (self._boot, match))
-        database.commit()
-        database.execute("PRAGMA synchronous = NORMAL")
-        return True
+    def _empty_wal(self) -> None:
+        """A checkpoint waits for the disk, so a thread copies the bulk, and only what came since is left."""
+        if self._copier is None:
+            self._copier = Thread(target=self._copy_wal)
+            self._copier.start()
+        elif not self._copier.is_alive():
+            self._copier, self._wal_bytes = None, 0
+            self.database.execute("PRAGMA wal_checkpoint")
+
+    def _copy_wal(self) -> None:
+        # The last step meets any error again, and raises it.
+        with suppress(sqlite3.Error), closing(sqlite3.connect(self._path)) as database:
+            database.execute("PRAGMA wal_checkpoint")
+
+    def _refuse_if_undone(self) -> None:
+        # On a full disk SQLite may roll back more than the statement that failed: other matches' links too.
+        if self._has_writes and not self.database.in_transaction:
+            raise sqlite3.OperationalError("an earlier error has undone links that were not yet committed")
 
 
-class _StoredLog:
-    def __init__(
-        self, database: sqlite3.Connection, name: str, claim: Callable[[str], bool], boot: str | None
-    ) -> None:
-        self._database = database
-        self._name = name
-        self._claim = claim
-        self._boot = boot
-        row = database.execute("SELECT id, charter FROM matches WHERE name = ?", (name,)).fetchone()
-        self._id: int | None = row and row[0]
-        self.charter: bytes | None = row and row[1]
+class Log:
+    """One match: its charter and its links, encoded."""
+
+    def __init__(self, store: ChainStore, name: str) -> None:
+        self._store, self._database, self._name = store, store.database, name
+        row = self._database.execute("SELECT id, charter FROM matches WHERE name = ?", (name,)).fetchone()
+        self._first_id: int = row[0] * POSITIONS if row else 0
+        self.charter: bytes | None = row and row[1]  # None until the match starts
 
     def claim(self) -> bool:
-        return self._claim(self._name)
+        return self._store.claim(self._name)
 
     def begin(self, charter: bytes) -> None:
-        self._id = self._database.execute(
-            "INSERT INTO matches VALUES (NULL, ?, ?, ?)", (self._name, charter, self._boot)
-        ).lastrowid
-        self.charter = charter
+        row = self._name, charter, self._store.boot
+        match_id = self._store.write("INSERT INTO matches VALUES (NULL, ?, ?, ?)", row).lastrowid
+        assert match_id is not None
+        self._first_id, self.charter = match_id * POSITIONS, charter
 
     def append(self, position: int, link: bytes, is_tick: bool, eventful: bool) -> None:
-        self._database.execute(
-            "INSERT INTO links VALUES (?, ?, ?, ?, ?)", (self._id, position, is_tick, eventful, link)
-        )
+        """`eventful` marks a link that a restarted relay must read again."""
+        row = self._first_id + position, int(is_tick), int(eventful), link
+        self._store.write("INSERT INTO links VALUES (?, ?, ?, ?)", row, len(link))
 
-    def read(self, start: int = 0, end: int = 2**32) -> Iterator[bytes]:
-        query = "SELECT link FROM links WHERE match = ? AND position >= ? AND position < ? ORDER BY position"
-        return (link for (link,) in self._database.execute(query, (self._id, start, end)))
+    def span(self, start: int = 0, end: int = POSITIONS) -> dict[str, int]:
+        return {"start": self._first_id + start, "end": self._first_id + end}
+
+    def read(self, start: int = 0, end: int = POSITIONS) -> Iterator[bytes]:
+        rows = self._database.execute(f"SELECT link {_RANGE} ORDER BY id", self.span(start, end))
+        return (link for (link,) in rows)
 
     def outline(self) -> Iterator[bytes]:
-        return (link for _, link in self._database.execute(_OUTLINE, {"match": self._id}))
+        """The eventful links, the last tick and the last link, in order."""
+        return (link for (link,) in self._database.execute(_OUTLINE, self.span()))
 
     def count_bytes(self) -> int:
-        query = "SELECT total(length(link)) FROM links WHERE match = ?"
-        return int(self._database.execute(query, (self._id,)).fetchone()[0])
+        return int(self._database.execute(f"SELECT total(length(link)) {_RANGE}", self.span()).fetchone()[0])

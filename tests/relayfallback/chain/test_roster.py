@@ -243,7 +243,7 @@ def test_a_relay_that_may_have_lost_ticks_ends_the_match_and_signs_no_more():
     match.run_until(tick=5)
     match.kill_relay()
     links = list(match.log.read())
-    match.store._boot = "another boot"
+    match.store.boot = "another boot"
     match.restart_relay()
     match.run_until(lambda: all(player.ended for player in match), timeout_s=2)
     assert all("its machine went down" in player.ended.reason for player in match)

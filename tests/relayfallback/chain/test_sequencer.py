@@ -169,3 +169,15 @@ def test_a_second_node_with_a_players_key_ends_the_first_and_no_message_is_doubl
     match.run_for(1)
     assert (match[1].ended or twin.ended).reason == "another node with this key has taken the seat"
     assert [message.data for message in match[0].messages] == [b"twin"]
+
+
+@pytest.mark.parametrize(("is_busy", "is_shown"), [(False, True), (True, False)])
+def test_a_busy_relay_previews_only_what_is_well_ahead_of_its_tick(is_busy, is_shown):
+    match = ChainMatch(2, tick_rate=30, input_delay=0)
+    match.set_link(1, delay_ms=14)
+    match.relay.is_busy = is_busy
+    match.run_until(tick=60)
+    sent, send = [], match.relay._send
+    match.relay._send = lambda key, frame: (sent.append(type(frame)), send(key, frame))
+    match.run_until(tick=90)
+    assert (frames.Previews in sent) == is_shown

@@ -45,7 +45,7 @@ def test_deleting_a_match_frees_its_space_and_spares_the_others(tmp_path):
     path = tmp_path / "chain.sqlite3"
     store = ChainStore(path)
     fill(store, "kept", 3)
-    fill(store, "'; DROP TABLE links; --", 3000).append(3000, bytes(2_000_000), False, False)
+    fill(store, "'; DROP TABLE links; --", 300).append(300, bytes(2_000_000), False, False)
     store.commit()
     assert [store.delete("'; DROP TABLE links; --") for _ in range(3)] == [False, True, True]
     assert store.matches() == ["kept"]
@@ -90,3 +90,32 @@ def test_a_log_that_was_open_when_the_machine_went_down_takes_no_more_links(
         with closing(ChainStore((folder if stops_cleanly else crashed) / "chain")) as store:
             assert store.log("one").claim() == goes_on
             assert list(store.log("one").read()) == [b"0", b"1", b"2"]
+
+
+def test_links_that_another_match_undoes_by_filling_the_disk_never_pass_for_committed():
+    with closing(ChainStore(":memory:")) as store:
+        small, large = fill(store, "small", 1), fill(store, "large", 1)
+        store.commit()
+        store.database.execute("PRAGMA max_page_count = 20")
+        small.append(1, b"undone", True, False)
+        with pytest.raises(sqlite3.OperationalError, match="full"):
+            large.append(1, bytes(1 << 20), True, False)
+        assert list(small.read()) == [b"0"]
+        for step in (lambda: small.append(2, b"after a gap", True, False), store.commit):
+            with pytest.raises(sqlite3.OperationalError, match="undone"):
+                step()
+        fill(store, "next", 1)
+        store.commit()
+
+
+def test_the_write_ahead_log_stays_small(tmp_path, monkeypatch):
+    monkeypatch.setattr(store_module, "MAX_WAL_BYTES", 200_000)
+    with closing(ChainStore(tmp_path / "chain")) as store:
+        log = fill(store, "one", 0)
+        for position in range(1000):
+            log.append(position, bytes(600), True, False)
+            store.commit()
+            if store._copier and position % 10 == 0:
+                store._copier.join()
+        assert (tmp_path / "chain-wal").stat().st_size < 600_000
+        assert log.count_bytes() == 600_000
