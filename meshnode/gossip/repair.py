@@ -21,6 +21,7 @@ MAX_REPLY_BYTES = 1 << 20
 MAX_REPLY_BYTES_PER_SECOND = 16 << 20  # to one peer
 MAX_WANTED_HASHES = 16
 ANCESTORS_PER_HASH = 32
+TRIES_TO_ASK_FOR_ALL = 2
 BULK_DELAY_NS = 150 * MS_NS  # a large event takes a while to arrive, and is costly to send twice
 NEVER_NS = 1 << 63
 
@@ -110,7 +111,9 @@ class Repair:
             if not self._lacking(offer.newer, counts):
                 del self._offers[peer]
             return None
-        unasked = [member for member in lacking if self._asked_until_ns[member] <= now_ns]
+        # If asking for a part gets nowhere, that part waits for the rest, which some dead peer was asked for.
+        is_stuck = offer.tries >= TRIES_TO_ASK_FOR_ALL
+        unasked = [member for member in lacking if is_stuck or self._asked_until_ns[member] <= now_ns]
         if not unasked and not hashes:
             offer.ask_ns = min(self._asked_until_ns[member] for member in lacking)
             return None

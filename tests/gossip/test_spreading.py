@@ -3,9 +3,12 @@
 import networkx as nx
 import pytest
 
+from meshnode.dag.graph import Graph
 from meshnode.dag.wire import WireEvent
+from meshnode.gossip.intake import Intake
 from meshnode.gossip.mail import encode_part
 from meshnode.gossip.parity import Parity, Recovery, as_bytes, as_number
+from meshnode.gossip.repair import Repair
 from meshnode.sim import Match
 from meshnode.ticks.notices import Status
 from simulations.measure import percentile, play
@@ -53,3 +56,14 @@ def test_parity_restores_two_events_that_were_lost_in_a_row():
         recovery.keep(seq, wires[seq])
         restored += recovery.recover(Parity(7, seq - 1, as_bytes(numbers[seq - 1] ^ numbers[seq - 2])))
     assert restored == wires[1:3]
+
+
+def test_a_dead_member_that_is_asked_for_its_last_event_does_not_keep_others_from_being_asked():
+    graph = Graph(3)
+    repair = Repair(graph, Intake(graph, b"", [b""] * 3, accept=None), 0, rtt_ns=lambda peer: 10**8)
+    repair.note(1, (0, 1, 0), 0)
+    repair.note(2, (0, 1, 1), 10**6)  # so its turn always comes just after the dead member's
+    asked = []
+    while repair.due_ns < 2 * 10**9:
+        asked += [peer for peer, want in repair.requests(repair.due_ns) if want.end[1]]
+    assert set(asked) == {1, 2}
