@@ -105,7 +105,7 @@ class Session:
 
     def state_text(self, tick: int) -> bytes | None:
         """What was hashed for a recent final tick, as JSON."""
-        return next((states.canonical(states.load(saved)) for at, saved in self._kept if at == tick), None)
+        return next((states.as_text(states.load(saved)) for at, saved in self._kept if at == tick), None)
 
     def _report(self, game: Game, request: Checksum) -> None:
         if not self.is_playing:

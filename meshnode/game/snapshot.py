@@ -21,7 +21,7 @@ def write_snapshot(game: Game, state: Any, seats: int) -> bytes | None:
     """None if a joiner could not rebuild this very state. It then plays the match from tick 0."""
     try:
         data = msgspec.json.encode(_Snapshot(1, seats, states.export(state)))
-        return data if states.canonical(read_snapshot(game, data)[0]) == states.canonical(state) else None
+        return data if states.checksum(read_snapshot(game, data)[0]) == states.checksum(state) else None
     except GameError:
         return None
 

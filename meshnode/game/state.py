@@ -2,7 +2,8 @@
 
 Copies never leave the process, so they are pickles. Checksums and snapshots come from one walk that
 turns a state into a JSON tree of `[kind, ...]` lists. A snapshot keeps dict order and shared references,
-since play goes on from it. A checksum drops both, since equal states can differ in them.
+since play goes on from it. A checksum drops both, since equal states can differ in them. So that a shared
+part is still walked only once, each large part stands in its parent as a digest.
 """
 
 import pickle
@@ -24,9 +25,13 @@ from meshnode.game.tick import Values
 _json = msgspec.json.Encoder().encode
 _HUGE = 2**63
 _HEAP_TYPE = 1 << 9  # set for a class that was written in Python
+_SMALL_VALUES = 8  # a part with no more is walked again sooner than remembered
+_LARGE_VALUES = 128
 _VERBATIM = {type(None), bool, str}
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _MAPPINGS = {kind.__name__: kind for kind in (dict, Counter)}
+
+_Known = dict[int, tuple[list[Any], int, Any]]  # by id: a part's tree, the values in that, and the part
 
 
 def save(state: Any) -> bytes:
@@ -39,25 +44,23 @@ def save(state: Any) -> bytes:
 load: Callable[[bytes], Any] = pickle.loads
 
 
-def canonical(state: Any) -> bytes:
-    """JSON that is equal for equal states, whatever the hash seed."""
-    return _json(_walk(state, by_value=True))
-
-
 def checksum(state: Any) -> str:
-    return sha256(canonical(state)).hexdigest()[:32]
+    """Equal for equal states, whatever the hash seed."""
+    return _digest(_ValueWalk().whole(state))
+
+
+def as_text(state: Any) -> bytes:
+    """What the checksum covers, as JSON for a person to compare. A large part is spelled out only once."""
+    return _json(_ValueWalk(spells_out=True).whole(state))
 
 
 def export(state: Any) -> Any:
     """The tree that `rebuild` turns back into the state."""
-    return _walk(state, by_value=False)
+    return _Walk().whole(state)
 
 
-def _walk(state: Any, *, by_value: bool) -> Any:
-    try:
-        return _Walk(by_value).tree(state)
-    except RecursionError:
-        raise GameError("the state is nested too deeply: let objects name each other by index") from None
+def _digest(tree: Any) -> str:
+    return sha256(_json(tree)).hexdigest()[:32]
 
 
 def rebuild(tree: Any, classes: Mapping[str, type]) -> Any:
@@ -102,10 +105,18 @@ def _as_pickled(value: Any) -> tuple[Any, ...]:
 
 
 class _Walk:
-    def __init__(self, by_value: bool) -> None:
-        self._by_value = by_value
+    """Keeps dict order and shared references."""
+
+    def __init__(self) -> None:
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each value, so that its id is not used again
         self._count = self._references = 0
+        self._known_to_keys: _Known = {}
+
+    def whole(self, state: Any) -> Any:
+        try:
+            return self.tree(state)
+        except RecursionError:
+            raise GameError("the state is nested too deeply: let objects name each other by index") from None
 
     def tree(self, value: Any) -> Any:
         kind: Any = type(value)
@@ -120,15 +131,13 @@ class _Walk:
         if id(value) in self._seen:
             self._references += 1
             return ["ref", self._seen[id(value)][0]]
+        return self._part(value, _is_immutable(kind))
+
+    def _part(self, value: Any, is_immutable: bool) -> list[Any]:
         self._count += 1
-        if _is_immutable(kind):  # whether two of them are one object depends on when the state was copied
-            return self._compound(value)
-        self._seen[id(value)] = (self._count, value)
-        references = self._references
-        tree = self._compound(value)
-        if self._by_value and references == self._references:
-            del self._seen[id(value)]  # it leads to no cycle, so it is spelled out wherever it occurs
-        return tree
+        if not is_immutable:  # whether two of those are one object depends on when the state was copied
+            self._seen[id(value)] = (self._count, value)
+        return self._compound(value)
 
     def _each(self, values: Iterable[Any]) -> list[Any]:
         """The commonest values are settled here, since a call for each would double the time."""
@@ -169,23 +178,60 @@ class _Walk:
 
     def _pairs(self, mapping: Mapping[Any, Any]) -> list[Any]:
         """Keys and values in turn."""
-        pairs: Iterable[tuple[Any, Any]] = mapping.items()
-        if self._by_value and set(map(type, mapping)) in ({str}, {int}):
-            pairs = sorted(pairs)
-        elif self._by_value:
-            pairs = sorted(pairs, key=lambda pair: self._rank(pair[0]))
-        return self._each(chain.from_iterable(pairs))
+        return self._each(chain.from_iterable(mapping.items()))
 
     def _rank(self, key: Any) -> tuple[int, Any]:
         if type(key) is str:
             return 0, key
         if type(key) is int:
             return 1, key
-        trial = _Walk(by_value=True)
-        if type(key) is not tuple or not all(type(part) in (int, str, float) for part in key):
-            # The key may lead back to what holds it.
-            trial._count, trial._seen = self._count, dict(self._seen)
-        return 2, _json(trial.tree(key))
+        trial, known = _ValueWalk(), len(self._seen)
+        trial._seen = self._seen  # the key may lead back to what holds it
+        trial._known = self._known_to_keys
+        text = _json(trial.tree(key))
+        while len(self._seen) > known:
+            self._seen.popitem()
+        return 2, text
+
+
+class _ValueWalk(_Walk):
+    """Sorts dicts, and refers back only where there is a cycle."""
+
+    def __init__(self, *, spells_out: bool = False) -> None:
+        super().__init__()
+        self._spells_out = spells_out
+        self._known: _Known = {}
+        self._values = 0  # in the trees so far; a digest counts as none
+
+    def _part(self, value: Any, is_immutable: bool) -> list[Any]:
+        key, seen = id(value), self._seen
+        if key in self._known:
+            tree, values, _ = self._known[key]
+            self._values += values
+            return tree
+        if not is_immutable:
+            seen[key] = (len(seen), value)
+        references, values_before = self._references, self._values
+        tree = self._compound(value)
+        self._values += len(tree)
+        if references != self._references:
+            return tree
+        seen.pop(key, None)  # it leads to no cycle, so it reads the same wherever it occurs
+        values = self._values - values_before
+        if values > _LARGE_VALUES:
+            stand_in = ["as above"] if self._spells_out else ["digest", _digest(tree)]
+            self._known[key], self._values = (stand_in, 0, value), values_before
+            return tree if self._spells_out else stand_in
+        if values > _SMALL_VALUES:
+            self._known[key] = (tree, values, value)
+        return tree
+
+    def _pairs(self, mapping: Mapping[Any, Any]) -> list[Any]:
+        if set(map(type, mapping)) in ({str}, {int}):
+            pairs = sorted(mapping.items())
+        else:
+            pairs = sorted(mapping.items(), key=lambda pair: self._rank(pair[0]))
+        return self._each(chain.from_iterable(pairs))
 
 
 class _Builder:

@@ -75,6 +75,28 @@ def test_sharing_and_dict_order_do_not_count():
     assert checksum({"a": 1, "b": 2}) == checksum({"b": 2, "a": 1})
 
 
+@pytest.mark.parametrize("size", [3, 9, 60, 127, 128, 500])
+def test_a_part_of_any_size_counts_by_its_value(size):
+    def part(last=0):
+        return [[*range(size)], (*range(size), last)]
+
+    shared = part()
+    assert checksum([shared, shared, shared[0]]) == checksum([part(), part(), part()[0]])
+    assert checksum([shared, part(last=1)]) != checksum([shared, shared])
+    assert b",499]" in states.as_text([shared, [*range(500)]])
+
+
+def test_a_part_with_very_many_paths_to_it_is_walked_once():
+    def ladder(name):
+        units = [Unit(name)]
+        for _ in range(60):
+            units.append(Unit("", units[-2:]))
+        return units[-1]
+
+    assert checksum(ladder("a")) == checksum(through_json(ladder("a"))) != checksum(ladder("b"))
+    assert len(states.as_text(ladder("a"))) < 100_000
+
+
 def test_checksums_are_equal_under_other_hash_seeds():
     code = (
         "from meshnode.game import checksum; names = {'ann', 'bo', 'cy', ('di', 1), frozenset('xyz')};"
