@@ -1,10 +1,35 @@
 """Sounds, sparks and the like, each handed on once however often its tick runs."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from meshnode.game.tick import Tick
 
 MAX_MOVE_TICKS = 10  # an equal effect this near to one that was undone is that one, moved
+
+
+class _Bag:
+    """Effects, found by equality. Those that cannot be hashed share one bucket."""
+
+    def __init__(self) -> None:
+        self._buckets: dict[int, list[Any]] = {}
+
+    def add(self, effects: Iterable[Any]) -> None:
+        for effect in effects:
+            self._buckets.setdefault(_bucket_of(effect), []).append(effect)
+
+    def take(self, effect: Any) -> bool:
+        bucket = self._buckets.get(_bucket_of(effect), [])
+        if is_there := effect in bucket:
+            bucket.remove(effect)
+        return is_there
+
+
+def _bucket_of(effect: Any) -> int:
+    try:
+        return hash(effect)
+    except TypeError:
+        return 0
 
 
 class Effects:
@@ -14,7 +39,7 @@ class Effects:
         self._runs: list[Tick] = []
         self._final_runs: list[Tick] = []
         self._fired: dict[int, list[Any]] = {}  # by tick, until it is final: what its last run emitted
-        self._undone: dict[int, list[Any]] = {}  # by tick: what fired, and its last run did not emit
+        self._undone: dict[int, _Bag] = {}  # by tick: what fired, and its last run did not emit
         self._due: list[Any] = []
 
     def begin_frame(self) -> None:
@@ -43,19 +68,12 @@ class Effects:
         before = self._fired.get(run.number, [])
         if run.effects == before:
             return []
-        self._fired[run.number] = list(run.effects)
-        added = [effect for effect in run.effects if not _take(before, effect)]
-        if before:
-            self._undone.setdefault(run.number, []).extend(before)
-        return added
+        self._fired[run.number] = run.effects
+        if not before:
+            return run.effects
+        undone = self._undone.setdefault(run.number, _Bag())
+        undone.add(before)
+        return [effect for effect in run.effects if not undone.take(effect)]
 
     def _has_moved_to(self, tick: int, effect: Any) -> bool:
-        return any(
-            abs(at - tick) <= MAX_MOVE_TICKS and _take(each, effect) for at, each in self._undone.items()
-        )
-
-
-def _take(effects: list[Any], effect: Any) -> bool:
-    if is_there := effect in effects:
-        effects.remove(effect)
-    return is_there
+        return any(abs(at - tick) <= MAX_MOVE_TICKS and bag.take(effect) for at, bag in self._undone.items())

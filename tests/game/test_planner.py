@@ -163,7 +163,7 @@ def test_a_late_effect_fires_once_and_an_undone_one_never_as_final():
 
 def banging_step(state, tick):
     for _ in tick.inputs[1].commands:
-        tick.once("bang")
+        tick.once({"sound": "bang"})
     return state
 
 
@@ -178,7 +178,7 @@ def test_an_effect_that_moves_to_a_nearby_tick_does_not_fire_again(guessed, true
     for tick in range(4, 40):
         script.frame()
         script.close({}, {"cast": 1} if tick in (true, 35, 36) else {})
-    assert script.effects == ["bang"] * (bangs + 2)
+    assert script.effects == [{"sound": "bang"}] * (bangs + 2)
 
 
 def test_a_long_backlog_takes_several_frames_and_few_slots():

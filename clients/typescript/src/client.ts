@@ -3,6 +3,7 @@ import type { Event, Op } from "./protocol.js";
 /** A game's end of a match. The last event is always `ended`, also when the connection is lost. */
 export abstract class Client {
   #events: Event[] = [];
+  #taken = 0; // of #events, since `shift` copies a long array each time
   #hasLeft = false;
   #hasEnded = false;
   #wake = () => {};
@@ -20,17 +21,18 @@ export abstract class Client {
 
   /** Every event that has come since the last call. Never waits. */
   poll(): Event[] {
-    const events = this.#events;
-    this.#events = [];
+    const events = this.#events.slice(this.#taken);
+    [this.#events, this.#taken] = [[], 0];
     this.onPolled();
     return events;
   }
 
   /** Events as they come, for one reader at a time. A loop that is left early may be entered again. */
   async *[Symbol.asyncIterator](): AsyncGenerator<Event, void> {
-    while (this.#events.length || !this.#hasEnded) {
-      const event = this.#events.shift();
-      if (event) {
+    while (this.unread || !this.#hasEnded) {
+      if (this.unread) {
+        const event = this.#events[this.#taken++]!;
+        if (this.#taken > this.unread) [this.#events, this.#taken] = [this.#events.slice(this.#taken), 0];
         yield event;
       } else {
         this.onPolled();
@@ -40,7 +42,7 @@ export abstract class Client {
   }
 
   protected get unread(): number {
-    return this.#events.length;
+    return this.#events.length - this.#taken;
   }
 
   protected get hasEnded(): boolean {

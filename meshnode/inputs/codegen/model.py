@@ -6,7 +6,7 @@ identifier, or escaped in a string literal.
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 
@@ -38,13 +38,14 @@ class Scope:
     def __init__(self, style: Style, reserved: Iterable[str] = ()) -> None:
         self._style, self._reserved = style, set(reserved)
         self._taken: set[str] = set()
+        self._attempts: dict[tuple[str, ...], Iterator[int]] = {}  # each clash goes on from the last
 
     def name(self, text: str, suffix: str = "") -> str:
         unaccented = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
         words = re.findall(r"[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z]+[0-9]*|[0-9]+", unaccented)
         if not words or words[0].isdigit():
             words.insert(0, "item")
-        for attempt in count(1):
+        for attempt in self._attempts.setdefault((suffix, *words), count(1)):
             name = self._style([*words, *[str(attempt)] * (attempt > 1), *suffix.split()])
             name += "_" * (name in self._reserved)
             if name not in self._taken:
