@@ -1,5 +1,6 @@
 """Addresses, as people write them and as sockets give them."""
 
+import ipaddress
 from typing import Any
 
 HostPort = tuple[str, int]
@@ -27,6 +28,12 @@ def parse_address(text: str) -> HostPort:
         raise ValueError(f"the port of {text!r} is not a number from 0 to 65535")
     if host.split() != [host]:
         raise ValueError(f"the host of {text!r} is empty or has a space in it")
+    if ":" in host or host.replace(".", "").isdigit():
+        try:  # a resolver would read 192.168.1.010 as octal, and 192.168.1 as 192.168.0.1
+            ipaddress.ip_address(host)
+        except ValueError:
+            advice = "" if ":" in host else ": write four numbers up to 255, with no leading zeros"
+            raise ValueError(f"the host of {text!r} is not an IP address{advice}") from None
     return host, int(port)
 
 
