@@ -5,6 +5,8 @@ import typer
 
 from meshnode.cli import refusing_bad_input
 
+MAX_GRAPH_MIB = 32
+
 app = typer.Typer()
 
 
@@ -18,11 +20,12 @@ def order(
     """Print the rounds, fame and final order of an event graph, as a node's own engine finds them."""
     import msgspec
 
+    from meshnode.inputs.textfile import parse_json, read_text
     from meshnode.voting.graphfile import GraphFile, NamedGraph
 
     with refusing_bad_input():
         try:
-            file = msgspec.json.decode(graph.read_text(encoding="utf-8-sig"), type=GraphFile)
+            file = msgspec.convert(parse_json(read_text(graph, MAX_GRAPH_MIB)), GraphFile)
             named = NamedGraph(file.members, early=not elections_only)
             for event in file.events:
                 named.add(event)

@@ -1,11 +1,9 @@
 """A game's controls and commands, and whole inputs to and from payloads."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -27,7 +25,9 @@ from meshnode.inputs.payload import (
     join,
     split,
 )
+from meshnode.inputs.textfile import parse_json, read_text
 
+MAX_FILE_MIB = 1
 MAX_SCHEMA_BYTES = 32 * 1024  # in canonical form
 _MAPPING_OR_NONE = (dict, Mapping, type(None))
 _LIST_OR_NONE = (list, tuple, type(None))
@@ -129,17 +129,15 @@ class Schema:
     @classmethod
     def parse(cls, source: str | Mapping[str, Any]) -> "Schema":
         try:
-            tree = json.loads(source, object_pairs_hook=_object) if isinstance(source, str) else source
+            tree = parse_json(source) if isinstance(source, str) else source
             return cls(msgspec.convert(tree, _SchemaDeclaration))
-        except json.JSONDecodeError as error:
-            raise SchemaError(f"line {error.lineno}, column {error.colno}: not JSON: {error.msg}") from None
-        except (ValueError, RecursionError) as error:
+        except ValueError as error:
             raise SchemaError(str(error)) from None
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Schema":
         try:
-            return cls.parse(read_text(path))
+            return cls.parse(read_text(path, MAX_FILE_MIB))
         except ValueError as error:
             raise SchemaError(f"{path}: {error}") from None
 
@@ -236,15 +234,6 @@ def schema_for(schema_json: str) -> Schema | None:
     return Schema.parse(schema_json) if schema_json else None
 
 
-def read_text(path: str | PathLike[str]) -> str:
-    try:
-        return Path(path).read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise ValueError(error.strerror) from None
-    except UnicodeDecodeError:
-        raise ValueError("the file is not UTF-8 text; save it as UTF-8") from None
-
-
 def _means_zero(control: Field, data: bytes, cleaned: bytes) -> bool:
     """Whether a zero was clamped into a range that lacks it. Zero always means "not set"."""
     if data == cleaned or control.max_length or control.kind not in ("integer", "float"):
@@ -284,11 +273,6 @@ def _check_value_size(place: str, size: int) -> None:
         raise SchemaError(
             f"{place} can take {size} bytes, and the limit is {MAX_VALUE_BYTES}: lower max_length"
         )
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    _check_unique("the key", [key for key, _ in pairs])
-    return dict(pairs)
 
 
 def _without_descriptions(tree: Any) -> Any:

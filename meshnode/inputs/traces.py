@@ -4,7 +4,6 @@ A trace file has one JSON object per line: `tick`, `player`, that tick's control
 optionally `commands`. A tick that has no line for a player is an empty input.
 """
 
-import json
 import random
 from dataclasses import dataclass
 from os import PathLike
@@ -14,8 +13,10 @@ from typing import Any
 import msgspec
 
 from meshnode.inputs.errors import InputError
-from meshnode.inputs.schema import Schema, read_text
+from meshnode.inputs.schema import Schema
+from meshnode.inputs.textfile import parse_json, read_text
 
+MAX_TRACE_MIB = 128
 MAX_TRACE_PLAYERS = 64
 MAX_TRACE_INPUTS = 10_000_000  # ticks times players
 
@@ -75,7 +76,7 @@ class Trace:
 def read_trace(path: str | PathLike[str], schema: Schema) -> Trace:
     """Raises InputError, naming the file and the line, unless the schema allows every input."""
     try:
-        lines = read_text(path).split("\n")
+        lines = read_text(path, MAX_TRACE_MIB).split("\n")
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
     recorded: dict[tuple[int, int], dict[str, Any]] = {}
@@ -86,7 +87,7 @@ def read_trace(path: str | PathLike[str], schema: Schema) -> Trace:
             place, given = _read_line(line, schema)
             if recorded.setdefault(place, given) is not given:
                 raise InputError(f"a second input for player {place[0]} at tick {place[1]}")
-        except (ValueError, RecursionError) as error:
+        except ValueError as error:
             raise InputError(f"{path}, line {number}: {error}") from None
     if not recorded:
         raise InputError(f"{path}: the trace holds no input")
@@ -98,10 +99,7 @@ def read_trace(path: str | PathLike[str], schema: Schema) -> Trace:
 
 
 def _read_line(line: str, schema: Schema) -> tuple[tuple[int, int], dict[str, Any]]:
-    try:
-        controls = json.loads(line)
-    except json.JSONDecodeError as error:
-        raise InputError(f"not JSON at column {error.colno}: {error.msg}") from None
+    controls = parse_json(line)
     if not isinstance(controls, dict):
         raise InputError("expected an object")
     place = controls.pop("player", None), controls.pop("tick", None)

@@ -12,12 +12,12 @@ import msgspec
 from msgspec import Struct
 
 from meshnode.inputs import Schema
-from meshnode.inputs.schema import read_text
+from meshnode.inputs.textfile import read_text
 from meshnode.net.address import parse_address
 from meshnode.trust.identity import KEY_BYTES
 from meshnode.trust.terms import MAX_PLAYERS, Settings, Terms
 
-MAX_FILE_BYTES = 1 << 20
+MAX_FILE_MIB = 1
 MAX_SPECTATORS = 64
 SETTINGS = (
     "name",
@@ -67,9 +67,7 @@ class _Layout(Struct):
 def read_session(path: Path, *, build: str = "") -> SessionFile:
     """Raises ValueError with one sentence that names the file, the place and the cause."""
     try:
-        if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
-            raise ValueError("the file is over the limit of 1 MiB")
-        table = tomllib.loads(read_text(path))
+        table = tomllib.loads(read_text(path, MAX_FILE_MIB))
         return _session(path, table | {"build": build} if build else table)
     except (ValueError, RecursionError) as error:
         cause = str(error).replace("Cannot overwrite a value", "duplicate setting")
@@ -171,6 +169,10 @@ _EXPECTED = {
     "tick_rate": "a whole number from 1 to 240, or 0 for messages only",
     "input_delay": '"auto" or a number of ticks from 0 to 120',
     "late": '"lapse" or "wait"',
+    "wait_for_ready": "true or false, without quotes",
+    "drop_timeout_ms": "a whole number from 500 to 600000",
+    "stall_timeout_ms": "a whole number from 1000 to 1800000",
+    "window_kib": "a whole number from 16 to 4096",
     "mode": '"auto", "mesh" or "relay"',
     "players": "one [[players]] section for each player",
     "spectators": "one [[spectators]] section for each spectator",

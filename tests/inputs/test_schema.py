@@ -143,7 +143,7 @@ def test_a_wrong_declaration_is_explained(declaration, message):
         (b'{"controls": [\n  {"name": "x",}]}', "line 2, column"),
         (b'{"controls": [], "controls": []}', "the key 'controls' appears twice"),
         ("{}".encode("utf-16"), "save it as UTF-8"),
-        (b"[" * 100_000, "recursion"),
+        (b"[" * 100_000, "nested too deeply"),
         (json.dumps({"commands": [{"name": f"c{n}"} for n in range(256)]}).encode(), "more than 255"),
     ],
     ids=range(5),

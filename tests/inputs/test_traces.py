@@ -30,7 +30,7 @@ def test_a_recording_is_read():
         ('{"tick": 0, "player": 0}', "line 3: a second input"),
         ('{"tick": 1}', "line 3: player and tick"),
         ('{"tick": 1, "player": 0, "jump": 1}', "line 3: unknown control 'jump'"),
-        ('{"tick": 1, "pla', "line 3: not JSON"),
+        ('{"tick": 1, "pla', "line 3: column 13: not JSON"),
         ('{"tick": 1000000000000, "player": 0}', "the limits are"),
     ],
 )

@@ -191,7 +191,7 @@ def test_the_event_that_spread_soonest_is_first():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("{", "truncated"),
+        ("{", "not JSON"),
         ('{"members":["A"],"events":[{"name":"a"}]}', "creator"),
         ('{"members":["A"],"events":[{"name":"a","creator":"B"}]}', "'B' is not in `members`"),
         (

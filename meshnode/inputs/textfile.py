@@ -1,0 +1,41 @@
+"""Reading the files that people write."""
+
+import json
+from os import PathLike
+from typing import Any
+
+MIB = 1 << 20
+
+
+def read_text(path: str | PathLike[str], limit_mib: int) -> str:
+    """Raises ValueError with the cause. The caller names the file."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read(limit_mib * MIB + 1)
+        if len(data) > limit_mib * MIB:
+            raise ValueError(f"the file is over the limit of {limit_mib} MiB")
+        return data.decode("utf-8-sig")
+    except OSError as error:
+        raise ValueError(error.strerror) from None
+    except UnicodeDecodeError:
+        raise ValueError("the file is not UTF-8 text; save it as UTF-8") from None
+
+
+def parse_json(text: str) -> Any:
+    """Raises ValueError with the place and the cause."""
+    try:
+        return json.loads(text, object_pairs_hook=_object)
+    except json.JSONDecodeError as error:
+        line = f"line {error.lineno}, " if "\n" in text else ""
+        raise ValueError(f"{line}column {error.colno}: not JSON: {error.msg}") from None
+    except RecursionError:
+        raise ValueError("the JSON is nested too deeply") from None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    made: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in made:
+            raise ValueError(f"the key {key!r:.80} appears twice")
+        made[key] = value
+    return made
