@@ -68,6 +68,8 @@ def relay(
             await server.close()
 
     logging.basicConfig(format="meshnode: %(message)s")
+    for name in ("quic", "aiohttp.server"):  # they log whatever a stranger gets wrong
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     with refusing_bad_input():
         address, prefix, limits = parse_address(listen), parse_prefix(code_prefix), parse_limits(limit or [])
         tls = load_tls(tls_cert, tls_key)

@@ -9,6 +9,7 @@ from meshnode.net.transport import MAX_BACKLOG_BYTES, MAX_FRAME_BYTES
 
 MAX_DATAGRAM_BYTES = 1150  # fits a packet with room for an ACK; a larger one would block aioquic for good
 MAX_BURST_BYTES = 48 << 10  # of datagrams in one flush. More is bulk, and needs congestion control
+MAX_LOSSY_BACKLOG_BYTES = 256 << 10
 MAX_PROOF_BYTES = 128
 REKEY_NS = 600_000_000_000  # far inside the number of packets that one AES-GCM key may seal
 STREAM_ACK_NS = 2_000_000  # stream data is acknowledged within this, since the sender's window waits
@@ -47,6 +48,11 @@ class Connection:
             self._send_datagram(frame)
         else:
             self.send_on_stream(frame)
+
+    def send_lossy(self, frame: bytes) -> None:
+        """As a datagram or not at all."""
+        if len(frame) <= MAX_DATAGRAM_BYTES and self.backlog_bytes < MAX_LOSSY_BACKLOG_BYTES:
+            self._send_datagram(frame)
 
     def send_on_stream(self, frame: bytes) -> None:
         size = len(frame)

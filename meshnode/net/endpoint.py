@@ -123,6 +123,15 @@ class Endpoint:
             except Exception as error:  # a closing connection, for which each engine has its own errors
                 self._drop(link, error)
 
+    def send_lossy(self, peer: bytes, frame: bytes) -> None:
+        """For a frame whose sender has its own congestion control. It never waits behind the stream."""
+        if link := self._links.get(peer):
+            self._dirty[link] = None
+            try:
+                link.send_lossy(frame)
+            except Exception as error:
+                self._drop(link, error)
+
     def receive(self, packet: bytes, source: Address, now_ns: int) -> None:
         self.now_ns = now_ns
         tag, body = packet[:TAG_BYTES], packet[TAG_BYTES:]

@@ -5,6 +5,7 @@ address families and the relay without either engine knowing.
 """
 
 import datetime
+import logging
 import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -120,6 +121,7 @@ class Aioquic(QuicEngine):
                 self.congestion_window = Aioquic.MIN_WINDOW_BYTES
 
         super().__init__()
+        logging.getLogger("quic").addHandler(logging.NullHandler())  # as qh3 does; any peer can cause a line
         register_congestion_control("meshnode", RenoWithFloor)
         self.events = events
         self._configuration = configuration.QuicConfiguration

@@ -14,8 +14,8 @@ import msgspec
 from meshnode.net.address import CARRIED, Address, HostPort, host_port
 from meshnode.net.endpoint import Endpoint
 from meshnode.relayfallback import messages as wire
-from meshnode.relayfallback.messages import CARRY, CONTROL, MAX_CARRY_BACKLOG_BYTES
-from meshnode.trust.identity import KEY_BYTES
+from meshnode.relayfallback.carrier import Carrier
+from meshnode.relayfallback.messages import CARRY, CONTROL
 from meshnode.trust.terms import Terms
 
 STEP_NS = 100_000_000
@@ -53,6 +53,7 @@ class Guest:
         self._request = request
         self._addresses = tuple(addresses)[: wire.MAX_ADDRESSES]
         self._native = native
+        self._carrier = Carrier()
         self._steps_left: dict[bytes, int] = {}  # of each peer's punch
         self._reported: wire.Reach | None = None
         self._is_inside = False
@@ -105,15 +106,17 @@ class Guest:
         elif frame[0] == CONTROL:
             self._hear(frame, self._endpoint.now_ns)
         elif frame[0] == CARRY and self._has_relay:
-            self._endpoint.receive(frame[1 + KEY_BYTES :], CARRIED, self._endpoint.now_ns)
+            if packet := self._carrier.unwrap(frame):
+                self._endpoint.receive(packet, CARRIED, self._endpoint.now_ns)
         else:
             self.on_frame(peer, frame)
 
     def _carry(self, peer: bytes, packet: bytes, _: Address) -> None:
         if peer == self.lobby_key:
             self.tunnel(packet)
-        elif self._endpoint.backlog_bytes(self.lobby_key) < MAX_CARRY_BACKLOG_BYTES:
-            self._endpoint.send(self.lobby_key, bytes([CARRY]) + peer + packet)
+        else:
+            for frame in self._carrier.wrap(peer, packet):
+                self._endpoint.send_lossy(self.lobby_key, frame)
 
     def _hear(self, text: bytes, now_ns: int) -> None:
         try:

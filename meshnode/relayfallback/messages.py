@@ -14,13 +14,12 @@ from meshnode.trust.terms import MAX_PLAYERS, Settings
 
 PROTOCOL = 1
 CONTROL = ord("{")
-CARRY = 0xFF  # then the other end's key, then the packet
+CARRY = 0xFF
 
 MAX_CONTROL_BYTES = 96 << 10
 MAX_SAY_BYTES = 4096
 MAX_ADDRESSES = 8
 MAX_NAME = 64
-MAX_CARRY_BACKLOG_BYTES = 1 << 20  # past it, carried packets are lost, which slows their sender
 MAX_SPECTATORS = 64
 MAX_MEMBERS = MAX_PLAYERS + MAX_SPECTATORS
 

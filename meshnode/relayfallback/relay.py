@@ -18,7 +18,7 @@ from meshnode.relayfallback.archive import Archive
 from meshnode.relayfallback.limits import MIB, Buckets, Limits, origin_of
 from meshnode.relayfallback.lobbies import SECOND_NS, Contact, Lobbies, Visit
 from meshnode.relayfallback.matches import Matches
-from meshnode.relayfallback.messages import CARRY, CONTROL, MAX_CARRY_BACKLOG_BYTES
+from meshnode.relayfallback.messages import CARRY, CONTROL
 from meshnode.relayfallback.room import Room
 from meshnode.trust.identity import KEY_BYTES, Identity
 
@@ -141,10 +141,10 @@ class Relay:
             other = self.lobbies.visits.get(peer)
             if other is None or other.place is not visit.place:
                 self.refusals["strangers"] += 1
-            elif self._endpoint.backlog_bytes(peer) < MAX_CARRY_BACKLOG_BYTES:
+            else:
                 self.counts["carried_packets"] += 1
                 self.counts["carried_bytes"] += len(frame)
-                self._endpoint.send(peer, frame[:1] + key + frame[1 + KEY_BYTES :])
+                self._endpoint.send_lossy(peer, frame[:1] + key + frame[1 + KEY_BYTES :])
         elif room.runs_on == "mesh" and not room.members[key.hex()].is_spectator:
             present = map(bytes.fromhex, self.lobbies.present(visit.place))
             self.matches.rule(room, key, frame, {each for each in present if self.contact(each, now_ns)})

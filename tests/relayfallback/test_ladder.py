@@ -46,6 +46,18 @@ def test_a_long_lossy_way_is_still_punched():
     assert paths(match) == "1 punched"
 
 
+@pytest.mark.parametrize("loss", [0, 0.1])
+def test_a_carried_link_takes_large_messages_and_ticks_go_on(loss):
+    match = LadderMatch(
+        2, nats=["symmetric"] * 2, mode="mesh", delay_ms=30, jitter_ms=9, loss=loss, tick_rate=10
+    )
+    match.run_until(tick=5)
+    match[0].send(data := bytes(range(256)) * (20 if loss else 2000))
+    match.run_until(lambda: match[1].messages, tick=20, timeout_s=15)
+    assert (paths(match), match[1].messages[0].data) == ("1 relay", data)
+    assert not any(tick.record.left for tick in match[0].ticks)
+
+
 @pytest.mark.parametrize(
     ("nats", "mishap", "at_most_s", "expected"),
     [
