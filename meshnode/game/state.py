@@ -222,7 +222,7 @@ class _ValueWalk(_Walk):
             stand_in = ["as above"] if self._spells_out else ["digest", _digest(tree)]
             self._known[key], self._values = (stand_in, 0, value), values_before
             return tree if self._spells_out else stand_in
-        if values > _SMALL_VALUES:
+        if values > _SMALL_VALUES and not self._spells_out:  # or a large part inside it would be repeated
             self._known[key] = (tree, values, value)
         return tree
 
