@@ -129,9 +129,9 @@ class Schema:
     @classmethod
     def parse(cls, source: str | Mapping[str, Any]) -> "Schema":
         try:
-            tree = parse_json(source) if isinstance(source, str) else source
+            tree = _trimmed(parse_json(source) if isinstance(source, str) else source)
             return cls(msgspec.convert(tree, _SchemaDeclaration))
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise SchemaError(str(error)) from None
 
     @classmethod
@@ -273,6 +273,14 @@ def _check_value_size(place: str, size: int) -> None:
         raise SchemaError(
             f"{place} can take {size} bytes, and the limit is {MAX_VALUE_BYTES}: lower max_length"
         )
+
+
+def _trimmed(tree: Any) -> Any:
+    if isinstance(tree, Mapping):
+        return {key: _trimmed(value) for key, value in tree.items()}
+    if isinstance(tree, list | tuple):
+        return [_trimmed(item) for item in tree]
+    return tree.strip() if isinstance(tree, str) else tree
 
 
 def _without_descriptions(tree: Any) -> Any:

@@ -10,26 +10,31 @@ MIB = 1 << 20
 def read_text(path: str | PathLike[str], limit_mib: int) -> str:
     """Raises ValueError with the cause. The caller names the file."""
     try:
-        with open(path, "rb") as file:
-            data = file.read(limit_mib * MIB + 1)
-        if len(data) > limit_mib * MIB:
-            raise ValueError(f"the file is over the limit of {limit_mib} MiB")
-        return data.decode("utf-8-sig")
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(limit_mib * MIB + 1)
     except OSError as error:
         raise ValueError(error.strerror) from None
     except UnicodeDecodeError:
         raise ValueError("the file is not UTF-8 text; save it as UTF-8") from None
+    if len(text) > limit_mib * MIB:
+        raise ValueError(f"the file is over the limit of {limit_mib} MiB")
+    return text
 
 
 def parse_json(text: str) -> Any:
     """Raises ValueError with the place and the cause."""
     try:
-        return json.loads(text, object_pairs_hook=_object)
+        return json.loads(text, object_pairs_hook=_object, parse_float=lambda digits: whole(float(digits)))
     except json.JSONDecodeError as error:
         line = f"line {error.lineno}, " if "\n" in text else ""
         raise ValueError(f"{line}column {error.colno}: not JSON: {error.msg}") from None
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
+
+
+def whole(number: float) -> float:
+    """JSON has one kind of number, and some writers, such as Godot's, spell 4 as 4.0."""
+    return int(number) if number.is_integer() and abs(number) <= 2**53 else number
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

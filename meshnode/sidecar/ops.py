@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from meshnode.inputs.textfile import whole
 from meshnode.session.engine import Engine
 from meshnode.ticks.items import Label
 from meshnode.ticks.records import MAX_MESSAGE_BYTES
@@ -126,4 +127,7 @@ def parse_line(line: bytes) -> tuple[str, dict[str, Any]]:
         raise ValueError(f"the line is not JSON: {error}") from None
     if not isinstance(fields, dict) or not isinstance(name := fields.pop("op", None), str):
         raise ValueError('a line must be a JSON object with an "op", such as {"op":"ready"}')
+    for field in ("tick", "ticks", "local", "player"):
+        if type(fields.get(field)) is float:
+            fields[field] = whole(fields[field])
     return name, fields

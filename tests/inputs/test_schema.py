@@ -106,6 +106,12 @@ def test_no_allowed_input_passes_the_payload_limit():
     assert MAX_LOCAL_PLAYERS * (3 + MAX_CONTROLS_BYTES) + MAX_CARRIED_BYTES <= MAX_PAYLOAD_BYTES
 
 
+def test_stray_spaces_and_whole_numbers_with_a_point_do_not_change_a_schema():
+    clean = Schema.parse({"controls": [{"name": "ids", "type": "uint8[]", "max_length": 4}]})
+    typed = Schema.parse('{"controls": [{"name": " ids", "type": "uint8[] ", "max_length": 4.0}]}')
+    assert typed.json == clean.json
+
+
 def test_layout_does_not_change_a_schema(tmp_path):
     typed = (
         '{"commands": [],\r\n\t"controls": [{"max": 1.0, "type": "f32", "name": "x", "description": "a"}]}'

@@ -34,7 +34,7 @@ async def test_a_match_from_start_to_end():
             [{"name": "move", "args": {"unitId": 42}}],
         )
         nodes[1].send("input", tick=20, controls=controls, commands=commands)
-        nodes[2].send("input", tick=25, payload="AAER")
+        nodes[2].send("input", tick=25.0, payload="AAER")
         nodes[0].send("send", data=b"hi")
         nodes[0].send("send", data=b"")
         nodes[2].send("draw", id="loot-1")
