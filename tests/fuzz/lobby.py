@@ -4,7 +4,6 @@ import logging
 from contextlib import suppress
 from functools import cache
 from random import Random
-from types import SimpleNamespace
 
 import msgspec
 
@@ -38,14 +37,10 @@ class Complaints(logging.Handler):
 
 
 def start_relay(archive, hear, now_ns):
-    links = SimpleNamespace(
-        now_ns=now_ns,
-        send=lambda key, frame, reliably=False: hear(key, frame),
-        path=lambda key, now_ns: Path("direct", 1.0),
-        address_of=lambda key: (f"192.0.2.{key[1]}", 7400),
-        backlog_bytes=lambda key: 0,
-        remove_peer=lambda key: None,
-    )
+    links = Endpoint(RELAY, quic(), lambda packet, address: None)
+    links.send = links.send_lossy = lambda key, frame, reliably=False: hear(key, frame)
+    links.path = lambda key, now_ns: Path("direct", 1.0)
+    links.address_of = lambda key: (f"192.0.2.{key[1]}", 7400)
     return Relay(RELAY, links, archive, now_ns, entropy=Random(now_ns).randbytes)
 
 

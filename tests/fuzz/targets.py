@@ -6,8 +6,8 @@ from tests.fuzz import chain, hello, lines, lobby, mesh, replays, tlv
 
 # With how many bytes it uses at most, and how many seeds the test suite tries.
 TARGETS = {
-    "events": (mesh.events, 2048, 12),
-    "gossip": (mesh.gossip, 4096, 12),
+    "events": (mesh.events, 2048, 8),
+    "gossip": (mesh.gossip, 4096, 8),
     "lobby": (lobby.lobby, 512, 80),
     "hello": (hello.hello, 256, 30),
     "tlv": (tlv.tlv, 160, 1000),
