@@ -62,9 +62,12 @@ def speed():
     """Four players at 60 Hz. The matches are made up without a network, with real signatures."""
     traces = [("strategy", strategy_trace(3600, players=4), [2])]
     with suppress(ValueError):
+        traces.append(("Melee, doubled", load(TRACES / "melee_2p.jsonl"), [2]))
         traces.append(("Doom", load(TRACES / "doom_deathmatch_4p.jsonl"), [2, 10, 30]))
     for name, trace, lengths in traces:
-        rows = list(zip(*map(trace.payloads, range(4)), strict=True))
+        columns = [trace.payloads(seat) for seat in range(trace.players)]
+        columns += [column[::-1] for column in columns]  # a two-player trace gets two more, played backward
+        rows = list(zip(*columns[:4], strict=True))
         for minutes in lengths:
             script = Script(4, schema=trace.schema.json).play(islice(cycle(rows), 3600 * minutes))
             with TemporaryDirectory() as folder:

@@ -105,10 +105,14 @@ class Reader:
 
 
 def _values(values: dict[str, Any], zeros: dict[str, Any]) -> Values:
-    if list in map(type, values.values()):
-        values = {name: _frozen(value) for name, value in values.items()}
+    for name, value in values.items():
+        if type(value) is list:
+            values[name] = _frozen(value)
     return Values(values, zeros)
 
 
 def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+    """Lists as tuples. Only an array of vectors is nested."""
+    if type(value) is not list:
+        return value
+    return tuple(map(tuple, value)) if value and type(value[0]) is list else tuple(value)

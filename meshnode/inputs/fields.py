@@ -183,7 +183,9 @@ class Field:
                 raise InputError("the string is not UTF-8") from None
         if self.kind in ("bytes", "string"):
             return data
-        numbers = [number for element in self._element.iter_unpack(data) for number in element]
+        numbers = self._unpack_all(data)
+        if self.kind == "integer" and numbers and self.low <= min(numbers) and max(numbers) <= self.high:
+            return data
         if self.kind == "float" and not all(map(math.isfinite, numbers)):
             raise InputError("NaN and infinities are not allowed")
         return self._pack(numbers)
@@ -196,6 +198,8 @@ class Field:
             return data
         if self.kind == "string":
             return data.decode()
+        if self.is_array and self.lanes == 1 and self.kind in ("integer", "float"):
+            return list(self._unpack_all(data))
         if self.is_array:
             return [self._value(element) for element in self._element.iter_unpack(data)]
         return self._value(self._element.unpack(data))
@@ -231,6 +235,9 @@ class Field:
         except (struct.error, OverflowError):
             return b""
         return data if self.is_clean(data) else b""
+
+    def _unpack_all(self, data: bytes) -> tuple[Any, ...]:
+        return struct.unpack(f"<{len(data) // self.element_bytes * self.lanes}{self.code}", data)
 
     def _limited(self, data: bytes) -> bytes:
         if len(data) > self.max_bytes:
