@@ -41,13 +41,13 @@ def host(
     from meshnode.inputs import Schema
     from meshnode.net.address import parse_address
     from meshnode.relayfallback import messages
-    from meshnode.relayfallback.url import RelayUrl
+    from meshnode.relayfallback.url import parse_relays
     from meshnode.session.files import make_settings
     from meshnode.session.ladder import Lobby
     from meshnode.sidecar.serve import serve_lobby
 
     with refusing_bad_input():
-        urls = [RelayUrl.parse(each) for each in relay or ()]
+        urls = parse_relays(relay or ())
         if mode == "relay" and not urls:
             raise ValueError("--mode relay needs --relay URL")
         given = {

@@ -29,7 +29,7 @@ def join(
     from meshnode.net.address import parse_address
     from meshnode.relayfallback import messages
     from meshnode.relayfallback.codes import parse_code
-    from meshnode.relayfallback.url import RelayUrl, relay_for
+    from meshnode.relayfallback.url import parse_relays, relay_for
     from meshnode.session.ladder import Lobby
     from meshnode.sidecar.serve import serve_lobby
 
@@ -50,7 +50,7 @@ def join(
             lambda identity: Lobby(
                 identity,
                 request,
-                relay=relay_for(request.code, [RelayUrl.parse(each) for each in relay]) if relay else None,
+                relay=relay_for(request.code, parse_relays(relay)) if relay else None,
                 host_address=parse_address(address) if address else None,
                 bind=parse_address(bind) if bind else ("", 0),
                 spectate=spectate,

@@ -33,7 +33,9 @@ def relay(
     import ipaddress
     import json
     import logging
+    import os
     import signal
+    import sqlite3
 
     from meshnode.net.address import parse_address
     from meshnode.net.interfaces import local_hosts
@@ -76,8 +78,14 @@ def relay(
         host = public_host.strip("[]") or address[0]
         with contextlib.suppress(ValueError):
             host = local_hosts()[0] if ipaddress.ip_address(host).is_unspecified else host
+        if data.is_file():
+            raise ValueError(f"{data}: --data needs a folder, and this is a file")
+        os.umask(0o077)  # the databases hold join codes, addresses and payloads
         data.mkdir(mode=0o700, parents=True, exist_ok=True)
         with contextlib.closing(Archive(data)) as archive:
             key_file = data / "relay.key"
             identity = load_key(key_file) if key_file.exists() else create_key(key_file)
-            run_loop(serve())
+            try:
+                run_loop(serve())
+            except sqlite3.Error as error:
+                raise ValueError(f"{data}: cannot use its databases: {error}") from None

@@ -7,10 +7,11 @@ recognises the right host, and gives the code to no other.
 import asyncio
 import contextlib
 import hashlib
+import ipaddress
 import os
 from collections.abc import AsyncIterator, Sequence
 
-from zeroconf import ServiceStateChange
+from zeroconf import InterfaceChoice, ServiceStateChange
 from zeroconf.asyncio import AsyncServiceBrowser, AsyncServiceInfo, AsyncZeroconf
 
 from meshnode.net.address import HostPort
@@ -23,8 +24,16 @@ def seal(code: str, key: bytes) -> bytes:
     return hashlib.scrypt(code.encode(), salt=key, n=1 << 13, r=8, p=1, dklen=16).hex().encode()
 
 
+def _zeroconf(bind_host: str) -> AsyncZeroconf:
+    """On the interface that has this address, or on all."""
+    is_wide = ipaddress.ip_address(bind_host).is_unspecified
+    return AsyncZeroconf(InterfaceChoice.All if is_wide else [bind_host])
+
+
 @contextlib.asynccontextmanager
-async def advertised(code: str, key: bytes, addresses: Sequence[HostPort]) -> AsyncIterator[None]:
+async def advertised(
+    code: str, key: bytes, addresses: Sequence[HostPort], bind_host: str
+) -> AsyncIterator[None]:
     name = os.urandom(8).hex()
     service = AsyncServiceInfo(
         SERVICE,
@@ -34,13 +43,13 @@ async def advertised(code: str, key: bytes, addresses: Sequence[HostPort]) -> As
         properties={"key": key.hex(), "seal": await asyncio.to_thread(seal, code, key)},
         server=f"{name}.local.",
     )
-    async with AsyncZeroconf() as zeroconf:
+    async with _zeroconf(bind_host) as zeroconf:
         # The name is random, so the second spent in asking whether it is taken can be saved.
         await zeroconf.async_register_service(service, cooperating_responders=True)
         yield
 
 
-async def find(code: str) -> tuple[bytes, list[HostPort]]:
+async def find(code: str, bind_host: str) -> tuple[bytes, list[HostPort]]:
     """The key and addresses of the host with this code. Waits until there is one."""
     found: asyncio.Future[tuple[bytes, list[HostPort]]] = asyncio.get_running_loop().create_future()
     checks: dict[str, asyncio.Task[None]] = {}
@@ -66,7 +75,7 @@ async def find(code: str) -> tuple[bytes, list[HostPort]]:
             checks[name] = asyncio.create_task(check(name))
 
     async with (
-        AsyncZeroconf() as zeroconf,
+        _zeroconf(bind_host) as zeroconf,
         AsyncServiceBrowser(zeroconf.zeroconf, SERVICE, handlers=[on_change]),
     ):
         try:

@@ -1,6 +1,5 @@
 """What a relay keeps beside its chains: rooms, countersigned handovers, and when each log may go."""
 
-import sqlite3
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from meshnode.relayfallback.chain.store import ChainStore
+from meshnode.relayfallback.database import opening
 from meshnode.relayfallback.room import Room
 
 FORMAT_VERSION = 1
@@ -35,22 +35,13 @@ class Archive:
     def __init__(self, folder: Path | None, clock: Callable[[], float] = time.time) -> None:
         """With no folder, all is in memory. Raises ValueError."""
         self._clock = clock
-        path = folder / "relay.sqlite3" if folder else ":memory:"
-        self._database = database = sqlite3.connect(path, timeout=1)
-        try:
+        with opening(folder / "relay.sqlite3" if folder else ":memory:", FORMAT_VERSION) as self._database:
             # Two relays on one folder would sign two versions of a tick, so the first keeps the lock.
-            database.execute("PRAGMA locking_mode = EXCLUSIVE")
-            (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                raise sqlite3.DatabaseError(f"its format {version} is from a later release of meshnode")
-            database.execute("PRAGMA journal_mode = WAL")
-            database.execute("PRAGMA synchronous = FULL")
-            database.executescript(_SCHEMA)
-        except sqlite3.DatabaseError as error:
-            database.close()
-            cause = "another relay is using it" if "locked" in str(error) else error
-            raise ValueError(f"{path}: cannot open it: {cause}") from None
-        self.chains = ChainStore(folder / "chain.sqlite3" if folder else ":memory:")
+            self._database.execute("PRAGMA locking_mode = EXCLUSIVE")
+            self._database.execute("PRAGMA journal_mode = WAL")
+            self._database.execute("PRAGMA synchronous = FULL")
+            self._database.executescript(_SCHEMA)
+            self.chains = ChainStore(folder / "chain.sqlite3" if folder else ":memory:")
 
     def rooms(self) -> list[Room]:
         rows = self._database.execute("SELECT room FROM rooms ORDER BY rowid")

@@ -40,7 +40,7 @@ class Findings(Struct):
 
 
 _NATS = {
-    "none": "none. This machine has a public address of its own.",
+    "none": "none between this machine and the relay. Only a relay on the internet can see your router.",
     "cone": "cone. Your router keeps one public port for every destination, so it can be punched through.",
     "symmetric": "symmetric. Your router picks a new public port for each destination, so punching fails.",
     "unknown": "unknown, since that test needs UDP.",

@@ -22,24 +22,24 @@ SEARCH_S = 10
 log = logging.getLogger("meshnode")
 
 
-async def advertise(code: str, key: bytes, addresses: Sequence[HostPort]) -> None:
+async def advertise(code: str, key: bytes, addresses: Sequence[HostPort], bind_host: str) -> None:
     """Until cancelled."""
     from meshnode.net import discovery
 
     try:
-        async with discovery.advertised(code, key, addresses):
+        async with discovery.advertised(code, key, addresses, bind_host):
             await asyncio.Event().wait()
     except (OSError, RuntimeError) as error:
         advice = f"others can join with --address {format_address(addresses[0])}"
         log.warning("cannot announce the lobby on this network (%s); %s", error, advice)
 
 
-async def discover(code: str) -> tuple[bytes, list[HostPort]]:
+async def discover(code: str, bind_host: str) -> tuple[bytes, list[HostPort]]:
     """The key and addresses of the host. Raises ValueError."""
     from meshnode.net import discovery
 
     try:
-        return await asyncio.wait_for(discovery.find(code), SEARCH_S)
+        return await asyncio.wait_for(discovery.find(code, bind_host), SEARCH_S)
     except (OSError, RuntimeError) as error:  # a timeout is one too
         cause = f" ({error})" if str(error) else ""
         advice = (

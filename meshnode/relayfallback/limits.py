@@ -58,6 +58,11 @@ def origin_of(address: Address) -> str:
     return str(ipaddress.ip_network((host.partition("%")[0], 64), strict=False)) if ":" in host else host
 
 
+def site_of(origin: str) -> str:
+    """One customer often has a whole IPv6 /48, which is 65,536 origins."""
+    return str(ipaddress.ip_network(origin).supernet(new_prefix=48)) if origin.endswith("/64") else origin
+
+
 def parse_limits(changes: Iterable[str]) -> Limits:
     """The defaults, with each `name=number` applied. Raises ValueError."""
     names, given = [each.name for each in fields(Limits)], {}

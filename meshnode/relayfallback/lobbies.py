@@ -15,7 +15,7 @@ import msgspec
 from meshnode.net.address import HostPort
 from meshnode.relayfallback import messages as wire
 from meshnode.relayfallback.codes import new_code, parse_code
-from meshnode.relayfallback.limits import Buckets, Limits
+from meshnode.relayfallback.limits import Buckets, Limits, site_of
 from meshnode.relayfallback.room import DEFAULT_MAX_PLAYERS, NO_BROWSERS, Room
 from meshnode.relayfallback.topology import Topology
 from meshnode.trust.identity import tagged_hash
@@ -27,6 +27,7 @@ PUBLISH_NS = SECOND_NS // 100  # changes closer together than this share their m
 ABSENCE_NS = 10 * SECOND_NS  # then a silent member is out of a lobby
 ABANDONED_NS = 60 * SECOND_NS  # beyond its stall timeout, a match with nobody connected is kept so long
 MAX_WAIT_NS = 24 * 3600 * SECOND_NS  # for a lobby to start
+ADDRESSES_PER_SITE = 10  # an IPv6 site may guess as fast as so many addresses
 DECISION_NS = 8 * SECOND_NS  # for a full lobby's players to say whom they reach
 
 
@@ -91,6 +92,7 @@ class Lobbies:
             limits.new_lobbies_per_address_per_minute,
         )
         self._guesses = Buckets(guesses / 60, guesses)
+        self._site_guesses = Buckets(ADDRESSES_PER_SITE * guesses / 60, ADDRESSES_PER_SITE * guesses)
         self._openings = Buckets(openings / 60, openings)
         self._ops = Buckets(limits.ops_per_member_per_s, 5 * limits.ops_per_member_per_s)
         self._changed: dict[Place, bool] = {}  # and whether what is stored has
@@ -174,11 +176,12 @@ class Lobbies:
         place = self.places.get(parse_code(join.code))
         if place is None or key.hex() not in place.room.members:
             # Past the limit a right code fails too, or the limit would slow no guesser.
-            if not self._guesses.has(origin, now_ns):
+            if not (self._guesses.has(origin, now_ns) and self._site_guesses.has(site_of(origin), now_ns)):
                 self.refusals["wrong_codes"] += 1
                 raise ValueError("too many wrong codes from your address; wait a minute and try again")
             if place is None:
                 self._guesses.take(origin, now_ns)
+                self._site_guesses.take(site_of(origin), now_ns)
                 raise ValueError(f"no lobby has the code {parse_code(join.code)}")
             if place.room.terms and not any(visit.is_present for visit in self.present(place).values()):
                 raise ValueError("nobody in that match is connected any more")
@@ -269,7 +272,7 @@ class Lobbies:
             self._line.tell(key, wire.encode(wire.Refused(reason)))
 
     def _sweep(self, now_ns: int) -> None:
-        for buckets in (self._guesses, self._openings, self._ops):
+        for buckets in (self._guesses, self._site_guesses, self._openings, self._ops):
             buckets.forget_full(now_ns)
         for key, visit in self.visits.items():
             contact = self._line.contact(key, now_ns)

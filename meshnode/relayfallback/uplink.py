@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import importlib
+import os
 from collections.abc import Callable
 from time import perf_counter_ns
 
@@ -43,12 +44,12 @@ class Uplink:
         await asyncio.to_thread(importlib.import_module, "meshnode.relayfallback.websocket")
         import aiohttp
 
-        from meshnode.relayfallback.websocket import Outbox
+        from meshnode.relayfallback.websocket import Outbox, refuse_redirects
 
         links, key = self._links, self._url.key
         timeout = aiohttp.ClientTimeout(total=CONNECT_S)
         try:
-            async with aiohttp.ClientSession(timeout=timeout) as session:
+            async with aiohttp.ClientSession(timeout=timeout, middlewares=[refuse_redirects]) as session:
                 websocket = await session.ws_connect(self._url.tunnel, max_msg_size=2048)
                 outbox = Outbox(websocket)
                 self.send, self.trouble = outbox.send, None
@@ -68,7 +69,11 @@ class Uplink:
         except aiohttp.WSServerHandshakeError as error:
             causes = {404: "what answers there is not the relay with that key", 429: "the relay is full"}
             self.trouble = causes.get(error.status, f"the server answered with status {error.status}")
+        except aiohttp.ClientSSLError as error:
+            self.trouble = f"TLS failed: {getattr(error.os_error, 'verify_message', error.os_error.strerror)}"
+        except aiohttp.ClientConnectorDNSError:
+            self.trouble = "its name is unknown"
         except aiohttp.ClientConnectorError as error:
-            self.trouble = str(error.os_error)
+            self.trouble = os.strerror(error.errno).lower() if error.errno else "no answer"
         except (aiohttp.ClientError, OSError) as error:
             self.trouble = str(error) or "no answer"

@@ -1,7 +1,7 @@
 """A relay's URL: `ws://HOST:PORT/KEY`. Nodes use the same host and port for UDP, and pin the key."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
@@ -48,11 +48,17 @@ class RelayUrl(NamedTuple):
         )
 
 
+def parse_relays(texts: Iterable[str]) -> list[RelayUrl]:
+    """Raises ValueError."""
+    urls = list(dict.fromkeys(map(RelayUrl.parse, texts)))
+    if len({url.prefix for url in urls}) < len(urls):
+        raise ValueError("several relays can share players only if each has its own --code-prefix")
+    return urls
+
+
 def relay_for(code: str, urls: Sequence[RelayUrl]) -> RelayUrl:
     """The relay that gave a code. Raises ValueError."""
-    matching = [url for url in urls if url.prefix == prefix_of(code) or len(urls) == 1]
-    if not matching:
-        raise ValueError(f"none of these relays gives codes like {code}")
-    if len(matching) > 1:
-        raise ValueError("several relays can share players only if each has its own --code-prefix")
-    return matching[0]
+    for url in urls:
+        if url.prefix == prefix_of(code) or len(urls) == 1:
+            return url
+    raise ValueError(f"none of these relays gives codes like {code}")

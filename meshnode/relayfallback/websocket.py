@@ -1,12 +1,28 @@
-"""The sending side of a WebSocket, for the relay and for a node's tunnel."""
+"""What the relay and a node's tunnel add to aiohttp's WebSockets."""
 
 import asyncio
 import contextlib
 from collections import deque
 
-from aiohttp import ClientWebSocketResponse, web
+from aiohttp import (
+    ClientError,
+    ClientHandlerType,
+    ClientRequest,
+    ClientResponse,
+    ClientWebSocketResponse,
+    web,
+)
 
 MAX_UNSENT_BYTES = 8 << 20
+
+
+async def refuse_redirects(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
+    """`ws_connect` follows them, and a node contacts only the host that it was given."""
+    response = await send(request)
+    if 300 <= response.status < 400:
+        response.close()
+        raise ClientError("the server answered with a redirect")
+    return response
 
 
 class Outbox:

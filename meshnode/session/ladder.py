@@ -99,11 +99,13 @@ class Lobby:
         self._code = request.code if isinstance(request, wire.Join) else ""
         self._relay, self._host_address, self._listed = relay, host_address, listed or {}
         lobby_host = relay.host if relay else host_address[0] if host_address else ""
-        self._bind_host = bind[0] or loopback_for(lobby_host)
+        bind = bind[0] or loopback_for(lobby_host), bind[1]
         try:
-            self._links = links = Links(identity, (self._bind_host, bind[1]), quic, impairment)
+            self._links = links = Links(identity, bind, quic, impairment)
         except OSError as error:
-            raise ValueError(f"cannot listen on UDP port {bind[1]}: {error.strerror}") from None
+            where = f"{format_address(bind)} (UDP)" if bind[0] else f"UDP port {bind[1]}"
+            raise ValueError(f"cannot listen on {where}: {error.strerror}") from None
+        self._bind_host: str = links.socket.getsockname()[0]
         self._addresses = addresses_of(links.socket, wire.MAX_ADDRESSES)
         self._guest: Guest
         if relay is None and isinstance(request, wire.Host):
@@ -216,7 +218,7 @@ class Lobby:
             guest.lobby_key = await identify(self._host_address, self._identity.public, self._bind_host)
             links.add_peer(guest.lobby_key, [self._host_address])
         else:
-            guest.lobby_key, places = await discover(self._code)
+            guest.lobby_key, places = await discover(self._code, self._bind_host)
             links.add_peer(guest.lobby_key, places)
         return "the host"
 
@@ -251,7 +253,7 @@ class Lobby:
             shown["addresses"] = [format_address(each) for each in self._addresses]
             if self._advertiser is None and not loopback_for(self._bind_host):
                 self._advertiser = asyncio.create_task(
-                    advertise(lobby.code, self._identity.public, self._addresses)
+                    advertise(lobby.code, self._identity.public, self._addresses, self._bind_host)
                 )
         if shown == self._shown:  # after a reconnection
             return

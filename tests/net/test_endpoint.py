@@ -1,5 +1,7 @@
+import gc
 import os
 import random
+import sys
 
 import pytest
 
@@ -150,6 +152,23 @@ def test_long_play_uses_one_stream_and_changes_keys(engines, monkeypatch):
     assert a.endpoint._links[b.key] is link
     assert link.quic.get_next_available_stream_id() <= 4
     assert a.engine.unsent_bytes(link.quic) + a.engine.unacknowledged_bytes(link.quic) < 5000
+
+
+def test_memory_is_flat_over_long_lossy_play(engines):
+    wire = Wire(delay_ms=20)
+    a, b = wire.pair(engines)
+    wire.loss, blocks = 0.03, []
+    for _ in range(2):
+        for count in range(400):
+            a.endpoint.send(b.key, bytes(200 if count % 20 else 2000))  # one way, so b only acknowledges
+            wire.run(16 * MS)
+        assert len(b.frames) > 350
+        wire.log.clear()
+        b.frames.clear()
+        gc.collect()
+        blocks.append(sys.getallocatedblocks())
+    assert blocks[1] - blocks[0] < 300
+    assert a.engine.unacknowledged_bytes(a.endpoint._links[b.key].quic) < 10_000
 
 
 def test_an_unknown_key_gets_no_answer_and_leaves_no_state():

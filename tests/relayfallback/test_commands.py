@@ -60,6 +60,16 @@ async def test_a_code_gives_a_match_that_others_join_late_and_watch(room, option
     assert await asyncio.gather(guest.close(), late.close(), watcher.close()) == [0, 0, 0]
 
 
+async def test_a_joiner_that_records_gets_the_whole_match_and_one_that_does_not_a_snapshot(room):
+    await room.start_relay()
+    host = await room.host(1, *PATIENT)
+    await host.first("tick", tick=10)
+    host.send("snapshot", tick=10, data="c3RhdGU=")
+    await host.first("tick", tick=160)
+    plain, recording = await room.join("--spectate"), await room.join("--record", room.folder / "replay")
+    assert [(await each.first("tick"))["tick"] for each in (plain, recording)] == [11, 0]
+
+
 async def test_the_host_runs_its_lobby(room):
     await room.start_relay()
     host = await room.host(4, "--build", "v2", *PATIENT)
@@ -102,6 +112,11 @@ async def test_a_relay_stops_cleanly_and_keeps_its_key_and_lobbies(room):
     assert 'meshnode_relay_sessions{state="lobby"} 1\n' in (await room.get("/metrics"))[1]
     second = await room.launch("relay", "--listen", "127.0.0.1:0", "--data", room.folder / "relay")
     assert "another relay is using it" in await refusal(second)
+    third = await room.launch(
+        "relay", "--listen", RelayUrl.parse(room.url).place, "--data", room.folder / "b"
+    )
+    assert (await refusal(third)).endswith("Address already in use\n")
+    assert not any(file.stat().st_mode & 0o077 for file in (room.folder / "relay").iterdir())
     os.kill(relay.pid, signal.SIGTERM)
     assert (await relay.wait(), relay.log) == (0, b"")
     await relay.start()
@@ -158,11 +173,15 @@ async def test_codes_lead_to_their_own_relay(room):
     [
         ("host --players 2 --mode relay", "needs --relay"),
         ("host --players 2 --relay ws://127.0.0.1:1", "the relay's key"),
+        (
+            "host --players 2 --relay ws://127.0.0.1:1/KEY --relay ws://127.0.0.1:2/KEY",
+            "its own --code-prefix",
+        ),
         ("join H7M-R4X-QWO", "it has 'O'"),
         ("relay --listen 127.0.0.1:0 --data DIR --limit rooms=1", "'rooms' is not a limit"),
         ("relay --listen 127.0.0.1:0 --data DIR --tls-cert DIR/none.pem", "none.pem: cannot load"),
     ],
 )
 async def test_bad_arguments_are_named(room, arguments, cause):
-    words = [word.replace("DIR", str(room.folder)) for word in arguments.split()]
+    words = [word.replace("DIR", str(room.folder)).replace("KEY", "02" * 33) for word in arguments.split()]
     assert cause in await refusal(await room.launch(*words))

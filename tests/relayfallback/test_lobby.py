@@ -3,6 +3,7 @@
 import base64
 import json
 import sqlite3
+from contextlib import closing
 from random import Random
 
 import msgspec
@@ -112,6 +113,14 @@ def test_guessing_is_slowed_even_when_a_guess_is_right():
     assert bench.client(key=host.key).say("join", code=code)["event"] == "lobby"
     bench.wait(7)
     assert bench.client().say("join", code=code)["event"] == "match"
+
+
+def test_an_ipv6_site_cannot_guess_faster_by_changing_its_address():
+    bench = Bench()
+    origins = [origin_of((f"2001:db8:7:{number:x}::1", 1)) for number in range(120)]
+    reasons = [bench.client(origin).say("join", code="222-222-222")["reason"] for origin in origins]
+    assert 100 <= sum("no lobby" in reason for reason in reasons) < 110
+    assert "no lobby" in bench.client("2001:db8:8::/64").say("join", code="222-222-222")["reason"]
 
 
 @pytest.mark.parametrize(
@@ -246,3 +255,9 @@ def test_a_link_counts_only_if_both_ends_claim_it():
     assert not topology.holds_a_mesh("abc")
     assert topology.holds_a_mesh("ab")
     assert topology.cut_off_from("a", set("abc")) == ["c"]
+
+
+def test_a_folder_has_one_relay_after_a_restart_too(tmp_path):
+    for _ in range(2):
+        with closing(Archive(tmp_path)), pytest.raises(ValueError, match="another relay"):
+            Archive(tmp_path)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.relayfallback.namespaces import RELAY_HOST, Internet, inside, obstacle
-from tests.relayfallback.processes import PATIENT, party, paths, play
+from tests.relayfallback.processes import PATIENT, party, paths, play, refusal
 
 
 @pytest.fixture
@@ -100,5 +100,7 @@ async def test_a_code_is_found_on_a_lan_with_no_relay(room, internet):
     await room.host(2, kind=inside(internet.add_public()))  # another lobby, which must not be picked
     host = await room.host(2, *PATIENT, kind=inside(internet.add_public()))
     guest = await room.join(kind=inside(internet.add_public()))
+    hidden = await room.join("--bind", "127.0.0.1:0", kind=inside(internet.add_public()))
     await play([host, guest], ticks=5)
     await paths(guest, {0: "direct"})
+    assert "found no lobby" in await refusal(hidden)  # it asks only on the interface that it was given

@@ -14,10 +14,12 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from meshnode.net import hello
+from meshnode.net.udp import Links
 from meshnode.relayfallback import doctor, messages, mirror
 from meshnode.relayfallback.archive import Archive
 from meshnode.relayfallback.limits import Limits
 from meshnode.relayfallback.server import Server, load_tls
+from meshnode.relayfallback.uplink import Uplink
 from meshnode.relayfallback.url import RelayUrl
 from meshnode.session import ladder
 from meshnode.trust.identity import Identity
@@ -51,6 +53,19 @@ async def log_in(session, url, signer=None, **options):
     signature = (signer or identity).sign(messages.login_digest(url.key, nonce))
     await websocket.send_json({"op": "login", "key": identity.public.hex(), "signature": signature.hex()})
     return websocket
+
+
+async def tunnel_trouble(url):
+    links = Links(Identity(), ("127.0.0.1", 0))
+    uplink = Uplink(links, url, udp=False)
+    try:
+        async with asyncio.timeout(30):
+            while uplink.trouble is None:
+                await asyncio.sleep(0.01)
+        return uplink.trouble
+    finally:
+        uplink.task.cancel()
+        links.abort()
 
 
 async def test_a_browser_must_prove_its_key(serve, session):
@@ -95,6 +110,26 @@ async def test_wss(serve, session, tmp_path):
     websocket = await log_in(session, url, ssl=ssl.create_default_context(cadata=pem.decode()))
     await websocket.send_json({"op": "host", "protocol": 1, "players": 2, "settings": {}})
     assert (await websocket.receive_json())["event"] == "lobby"
+    assert "TLS failed: self" in await tunnel_trouble(url)
+
+
+async def test_a_redirect_is_not_followed(serve):
+    url = await serve()
+
+    async def redirect(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(f"HTTP/1.1 302 Found\r\nLocation: http{url.tunnel[2:]}\r\n\r\n".encode())
+        writer.close()
+
+    async with await asyncio.start_server(redirect, "127.0.0.1", 0) as other:
+        assert "redirect" in await tunnel_trouble(url._replace(port=other.sockets[0].getsockname()[1]))
+
+
+async def test_a_closed_port_is_named():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = RelayUrl("ws", *closed.getsockname(), Identity().public)
+        assert await tunnel_trouble(url) == "connection refused"
 
 
 async def test_an_unverified_address_never_gets_more_than_it_sent(serve):

@@ -11,6 +11,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from threading import Thread
 
+from meshnode.relayfallback.database import opening
+
 FORMAT_VERSION = 1
 DELETED_AT_ONCE = 200  # links
 PAGE_BYTES = 4096
@@ -47,22 +49,15 @@ class ChainStore:
     def __init__(self, path: Path | str) -> None:
         """Raises ValueError."""
         self.boot = BOOT_ID_PATH.read_text() if BOOT_ID_PATH.exists() else None
-        self.database = sqlite3.connect(path)
         self._path = path
         self._is_writer = self._has_writes = False
         self._wal_bytes = 0  # roughly
         self._copier: Thread | None = None
-        try:
-            (version,) = self.database.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                raise sqlite3.DatabaseError(f"its format {version} is from a later release of meshnode")
-            if not version:
+        with opening(path, FORMAT_VERSION) as self.database:
+            if self.database.execute("PRAGMA user_version").fetchone() == (0,):
                 self.database.executescript(_SCHEMA)
             self.database.execute(f"PRAGMA synchronous = {'NORMAL' if self.boot else 'FULL'}")
             self.database.execute("PRAGMA wal_autocheckpoint = 0")
-        except sqlite3.DatabaseError as error:
-            self.database.close()
-            raise ValueError(f"{path}: cannot open it as a relay's store: {error}") from None
 
     def log(self, match: str) -> "Log":
         return Log(self, match)

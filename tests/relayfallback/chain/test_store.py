@@ -92,6 +92,11 @@ def test_a_log_that_was_open_when_the_machine_went_down_takes_no_more_links(
             assert list(store.log("one").read()) == [b"0", b"1", b"2"]
 
 
+def test_a_path_that_cannot_be_opened_is_named(tmp_path):
+    with pytest.raises(ValueError, match="cannot open it"):
+        ChainStore(tmp_path)
+
+
 def test_links_that_another_match_undoes_by_filling_the_disk_never_pass_for_committed():
     with closing(ChainStore(":memory:")) as store:
         small, large = fill(store, "small", 1), fill(store, "large", 1)
