@@ -7,12 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import combinations, pairwise
 
-from rich.console import Console
-from rich.table import Table
-
 from meshnode.sim.nat import Kind
 from meshnode.sim.nat_match import LadderMatch
 from meshnode.ticks.stream import Tick
+from simulations.report import options, plot, table
 
 DELAY_MS = 20
 MIXES: list[list[Kind]] = [
@@ -61,22 +59,34 @@ def longest_pause_s(match: LadderMatch, mishap: Callable[[LadderMatch], object])
     return max(later - earlier for earlier, later in pairwise([*times_ns, match.now_ns])) / 1e9
 
 
-def main() -> None:
-    rungs = Table("routers", "runs as", "paths", "starts after", title=f"{DELAY_MS} ms each way")
-    for nats in MIXES:
+def main(argv: Sequence[str] | None = None) -> None:
+    given = options(__doc__, argv)
+    rungs, pauses = [], []
+    for nats in MIXES[1:5:3] if given.quick else MIXES:
         match = start(nats)
-        started, start_s = match[0].started, match.now_ns / 1e9
+        started, start_ms = match[0].started, match.now_ns / 1e6
         assert started is not None
         match.run_until(tick=30)
         match.assert_agreed()
-        rungs.add_row(" ".join(nats), started.mode, paths(match), f"{start_s:.2f} s")
-    mishaps = Table("routers", "then", "longest pause", "paths afterwards")
-    for name, nats, mishap in MISHAPS:
+        rungs.append((" ".join(nats), started.mode, paths(match), start_ms))
+    for name, nats, mishap in MISHAPS[1:2] if given.quick else MISHAPS:
         match = start(nats)
-        pause_s = longest_pause_s(match, mishap)
+        pause_ms = 1000 * longest_pause_s(match, mishap)
         match.assert_agreed()
-        mishaps.add_row(" ".join(nats), name, f"{pause_s:.2f} s", paths(match))
-    Console().print(rungs, mishaps)
+        pauses.append((name, " ".join(nats), paths(match), pause_ms))
+    table(f"The start, {DELAY_MS} ms each way", ("routers", "runs as", "paths", "starts after, ms"), rungs)
+    table("Mishaps at 30 Hz", ("mishap", "routers", "paths afterwards", "longest pause, ms"), pauses)
+
+    with plot(given.out, "ladder", panels=2) as (left, right):
+        for mode, label in (("mesh", "mesh"), ("relay", "signed chain")):
+            rows = [row for row in rungs if row[1] == mode]
+            left.barh([row[0] for row in rows], [row[-1] for row in rows], label=label)
+        left.legend()
+        left.set_xlabel("from launch to the start, ms")
+        right.barh([row[0] for row in pauses], [row[-1] for row in pauses], color="gray")
+        right.set_xlabel("longest wait for a tick, ms")
+        for axes in (left, right):
+            axes.invert_yaxis()
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import pytest
 from simulations import fairness, loss
 from simulations.attacks import attacked
 
-SCRIPTS = ["attacks", "fairness", "graph", "latency", "loss", "memory", "partition", "sabotage"]
+SCRIPTS = ["attacks", "fairness", "graph", "ladder", "latency", "loss", "memory", "partition", "sabotage"]
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
