@@ -20,7 +20,8 @@ from meshnode.net.routes import BYE, PROBE_BYTES, PROBE_EVERY_NS, Routes
 from meshnode.net.transport import MAX_FRAME_BYTES, Path
 from meshnode.trust.identity import Identity
 
-ACK_WAIT_NS = 20_000_000
+ACK_WAIT_NS = 40_000_000  # for every three links, since a crowd answers more slowly
+MAX_ACK_WAIT_NS = 400_000_000
 DEAD_NS = 10_000_000_000  # with no answer on any route
 EAGER_NS = 10_000_000_000  # for so long an address is tried at every round of probes; later, at every fifth
 MIN_SLICE_LINKS = 8  # a round of probes goes in slices, so that a relay's frames never wait for all of it
@@ -62,6 +63,7 @@ class Endpoint:
         self._due_ns = self._round_ns = self._rounds = 0
         self._unprobed: list[Connection] = []  # in this round
         self._slice_ns = 0
+        self._ack_wait_ns = ACK_WAIT_NS
 
     def add_peer(
         self, key: bytes, addresses: Iterable[Address], now_ns: int, punched: Iterable[Address] = ()
@@ -171,11 +173,13 @@ class Endpoint:
         elif link.streaming_until_ns > now_ns:
             self._dirty[link] = None
         elif link not in self._timed:
-            self._timed[link] = due_ns = now_ns + ACK_WAIT_NS
+            self._timed[link] = due_ns = now_ns + self._ack_wait_ns
             if due_ns < self._due_ns:
                 self._due_ns = due_ns
         if routes is not None and source != link.address:
             routes.notice(source, len(packets[0]), now_ns)
+        elif routes is not None and frames:
+            routes.heard_ns = now_ns
         for frame in frames:
             self.on_frame(link.peer, frame)
 
@@ -232,6 +236,7 @@ class Endpoint:
 
     def _run_round(self, now_ns: int) -> None:
         self._rounds += 1
+        self._ack_wait_ns = min(ACK_WAIT_NS * max(1, len(self._links) // 3), MAX_ACK_WAIT_NS)
         for connection in self._handshakes.expire(now_ns):
             self._drop(connection)
         self._unprobed = self._unprobed or list(self._links.values())
@@ -250,13 +255,13 @@ class Endpoint:
             if link.routes.silent_ns(now_ns) > DEAD_NS:
                 self._drop(link, "no answer")
                 continue
-            link.routes.probe([link.address], now_ns)
+            link.routes.keep_up(now_ns)
             try:
                 link.check_up(now_ns)
             except Exception as error:
                 self._drop(link, error)
                 continue
-            if link.backlog_bytes or now_ns - link.sent_ns > ACK_WAIT_NS:
+            if link.backlog_bytes or now_ns - link.sent_ns > self._ack_wait_ns:
                 self._wake(link, now_ns)
 
     def _seek(self, key: bytes, peer: Peer, now_ns: int) -> None:

@@ -16,6 +16,8 @@ from meshnode.net.address import Address
 
 PROBE_EVERY_NS = 200_000_000
 STALE_NS = 750_000_000  # plus two round trips, with no answer
+TRAFFIC_NS = 300_000_000  # a frame this recent shows that the route works, at least towards this node
+BUSY_PROBE_EVERY_NS = 1_000_000_000  # so then only the way out needs checking
 MAX_ROUTES = 24
 MAX_OPEN_ASKS = 256
 
@@ -43,6 +45,8 @@ class Routes:
         now_ns: int,
     ) -> None:
         self.current = first  # the handshake has proved it
+        self.heard_ns = -TRAFFIC_NS  # the last frame on the current route
+        self._vouched_ns = 0  # the last time that traffic stood in for a probe
         self._routes: dict[Address, Route] = {}
         self._route(first).answered_ns = now_ns
         self._send_key, self._receive_key = secret + bytes([dialled]), secret + bytes([not dialled])
@@ -55,10 +59,19 @@ class Routes:
 
     def silent_ns(self, now_ns: int) -> int:
         route = self._routes[self.current]
-        return now_ns - (route.answered_ns or 0) - 2 * route.rtt_ns
+        return now_ns - max(route.answered_ns or 0, self._vouched_ns) - 2 * route.rtt_ns
 
     def is_stale(self, now_ns: int) -> bool:
         return self.silent_ns(now_ns) > STALE_NS
+
+    def keep_up(self, now_ns: int) -> None:
+        """Probe the current route, unless it is busy and answered its last probe."""
+        route = self._routes[self.current]
+        is_answered = now_ns - BUSY_PROBE_EVERY_NS < route.asked_ns <= (route.answered_ns or 0)
+        if is_answered and now_ns - self.heard_ns < TRAFFIC_NS:
+            self._vouched_ns = now_ns
+        else:
+            self._probe(self.current, now_ns, ask=True)
 
     def probe(self, addresses: Iterable[Address], now_ns: int) -> None:
         for address in addresses:
