@@ -18,5 +18,6 @@ class Allowance:
         """Spend if anything is left. The last amount may overdraw, so no amount is too large for ever."""
         if now_ns < self._clear_ns - self._burst_ns:
             return False
-        self._clear_ns = max(self._clear_ns, now_ns) + amount * 1_000_000_000 // self._per_second
+        start_ns = self._clear_ns if self._clear_ns > now_ns else now_ns
+        self._clear_ns = start_ns + amount * 1_000_000_000 // self._per_second
         return True

@@ -4,7 +4,12 @@ When a member's events reach this node only by way of repair, the node asks whoe
 forward the next ones at once. That finds a route over any number of hops, and around any censor.
 """
 
-from msgspec import Struct
+from collections.abc import Collection
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from meshnode.trust.terms import MAX_PLAYERS
 
 QUIET_NS = 300_000_000
 LOSS_MEMORY_NS = 4_000_000_000
@@ -12,7 +17,7 @@ _LONG_AGO_NS = -(1 << 62)
 
 
 class Wishes(Struct, tag=3, array_like=True, gc=False):
-    forward: tuple[int, ...]  # the seats whose events the receiver should pass on
+    forward: Annotated[tuple[int, ...], Meta(max_length=MAX_PLAYERS)]  # whose events to pass on
     parity: bool  # the link loses packets, so each event should bring a `Parity`
 
 
@@ -49,12 +54,13 @@ class Routes:
         forward = tuple(creator for creator, forwarder in self.forwarder.items() if forwarder == seat)
         return Wishes(forward, self._is_lossy(seat, now_ns))
 
-    def grant(self, seat: int, wishes: Wishes, seats: tuple[int, ...]) -> None:
+    def grant(self, seat: int, wishes: Wishes, seats: Collection[int]) -> None:
         (self.lossy.add if wishes.parity else self.lossy.discard)(seat)
         for followers in self.followers.values():
             followers.discard(seat)
-        for creator in set(wishes.forward).intersection(seats):
-            self.followers.setdefault(creator, set()).add(seat)
+        for creator in wishes.forward:
+            if creator in seats:
+                self.followers.setdefault(creator, set()).add(seat)
 
     def _is_lossy(self, seat: int, now_ns: int) -> bool:
         return now_ns - self._loss_ns.get(seat, _LONG_AGO_NS) < LOSS_MEMORY_NS

@@ -50,6 +50,10 @@ class Spreader:
         self._prods = 0
         self._now_ns = 0
 
+    def close(self) -> None:
+        """Break the cycles that would leave the whole graph to one long run of the collector."""
+        del self._accept, self.intake, self.repair
+
     def take_event(self, source: int, wire: WireEvent, now_ns: int) -> bool:
         """True if the event came from its creator but must wait for a parent."""
         creator = wire.creator
@@ -103,7 +107,7 @@ class Spreader:
         """Add this member's new event to the graph and push it to everyone."""
         self.intake.add(event)
         self.unfinal_payloads += bool(event.payload)
-        self.pace.created(now_ns, pending=pending or self.unfinal_payloads > 0)
+        self.pace.created(event, now_ns, pending=pending or self.unfinal_payloads > 0)
         self._prodded_ns, self._prods = now_ns, 0
         part = encode_part(to_wire(event, self.tag, len(self._roster)))
         if len(part) > PACKET_BYTES:
@@ -138,13 +142,14 @@ class Spreader:
             self._prodded_ns = now_ns
             return self.repair.due_ns
         # The last event of a burst has no successor to show that it was lost.
-        if now_ns >= self._prod_due_ns():
+        if now_ns >= (prod_ns := self._prod_due_ns()):
             self._prodded_ns, self._prods = now_ns, self._prods + 1
             have = self.have(prod=True)
             for key, member in self.members.items():
                 if not self.pace.news >> member & 1:
                     self._mail.send(key, have)
-        return min(self.repair.due_ns, self._prod_due_ns())
+            prod_ns = self._prod_due_ns()
+        return min(self.repair.due_ns, prod_ns)
 
     def _prod_due_ns(self) -> int:
         return self._prodded_ns + (self.pace.stuck_ns << min(self._prods, 8))
@@ -154,7 +159,7 @@ class Spreader:
             return False
         creator = event.creator
         if creator not in self.graph.forks:
-            self.pace.news |= 1 << creator
+            self.pace.hear(event, self._now_ns)
         self.unfinal_payloads += bool(event.payload)
         seat, source_seat = self._roster[creator].seat, self._roster[source].seat
         if source != creator:

@@ -31,6 +31,7 @@ class Attendance:
         genesis = charter.genesis
         self.charter = charter
         self.keys = dict(enumerate(genesis.terms.seats))
+        self.seats = {key: seat for seat, key in self.keys.items()}
         self.is_told = player.spectate or around.identity.public in genesis.terms.seats
         self._around = around
         self._player = player
@@ -160,7 +161,7 @@ class Attendance:
     def _note_seats(self) -> None:
         for seat, key in sorted(self.journal.seated.items()):
             if seat not in self.keys:
-                self.keys[seat] = key
+                self.keys[seat], self.seats[key] = key, seat
                 if self.is_told:
                     self._player.events.append(Seated(seat, key))
         if not self.is_told and self._around.identity.public in self.keys.values():

@@ -84,15 +84,15 @@ class Driver:
         events = engine.events.copy()
         engine.events.clear()
         for index, event in enumerate(events):
-            if isinstance(event, Status):
+            if type(event) is Status:
                 events[index] = Status(event.mode, event.missing, tuple(map(self._with_path, event.links)))
-            elif isinstance(event, Started):
+            elif type(event) is Started:
                 self._keys = dict(enumerate(event.players))
-            elif isinstance(event, Seated):
+            elif type(event) is Seated:
                 self._keys[event.player] = event.key
         self._deliver(events)
-        if events and isinstance(events[-1], Ended):
-            self.finished.set_result(events[-1])
+        if events and type(last := events[-1]) is Ended:
+            self.finished.set_result(last)
         elif deadline_ns != self._deadline_ns:
             self._set_timer(deadline_ns)
 

@@ -84,19 +84,20 @@ class Epoch:
             routes=around.routes,
             keepalive_ns=around.keepalive_ns,
         )
-        self.gossip.pace.set_round_trip(around.peers.typical_rtt_ns(self.gossip.members))
+        self.gossip.pace.set_round_trips(around.peers.rtts_ns(self.gossip.members))
         self.next_roster: Roster | None = None  # set by the round that ends the epoch
         self._around = around
         self._on_event = on_event
         self._secret = b""
+        self.needs_rounds_at_ns = self._needs_rounds_at_ns()  # even if nobody sends anything
 
     def is_pending(self, time_ns: int) -> bool:
         """Whether something waits for more rounds."""
-        return self.gossip.unfinal_payloads > 0 or time_ns >= self.needs_rounds_at_ns()
+        return self.gossip.unfinal_payloads > 0 or time_ns >= self.needs_rounds_at_ns
 
-    def needs_rounds_at_ns(self) -> int:
-        ticks, joins = self.ledger.needs_rounds_at_ns(), self.membership.needs_rounds_at_ns()
-        return min(1 << 62 if ticks is None else ticks, 1 << 62 if joins is None else joins)
+    def is_waiting(self) -> bool:
+        """Whether the events since the last turn have neither decided a round nor completed a step."""
+        return not self.hashgraph.has_final() and self.gossip.pace.is_waiting()
 
     def draft(self, payload: bytes, time_ns: int) -> Event:
         chain = self.gossip.graph.chains[self.me]
@@ -127,7 +128,12 @@ class Epoch:
         self.gossip.note_final(final.events)
         self.ledger.end_round(final.time_ns, final.beacon, final.revealers)
         self.next_roster = self.membership.end_round(len(final.events), payload_bytes)
+        self.needs_rounds_at_ns = self._needs_rounds_at_ns()
         return True
+
+    def _needs_rounds_at_ns(self) -> int:
+        ticks, joins = self.ledger.needs_rounds_at_ns(), self.membership.needs_rounds_at_ns()
+        return min(1 << 62 if ticks is None else ticks, 1 << 62 if joins is None else joins)
 
     def _accept(self, event: Event) -> bool:
         self.hashgraph.place(event)

@@ -32,6 +32,7 @@ MS_NS = 1_000_000
 HEARTBEAT_NS = 250 * MS_NS
 BUSY_HEARTBEAT_NS = 80 * MS_NS  # while starting, joining, stalled or leaving
 PROMPT_NS = 5 * MS_NS  # news brings the next heartbeat forward, but no closer to the last than this
+LIFT_NS = 200 * MS_NS  # a heartbeat goes this soon after the last, if other mail is leaving anyway
 SETTLING_NS = 1000 * MS_NS
 CONTROL_PARTS_PER_SECOND = 2000  # from one peer; events have their own limits
 
@@ -100,7 +101,7 @@ class Node(Player):
         except (ValueError, RecursionError):
             return
         for part in parts:
-            if isinstance(part, (WireEvent, Parity)):
+            if type(part) is WireEvent or type(part) is Parity:
                 if attendance:
                     attendance.sitting.take(peer, part, now_ns)
             elif self._rate(peer).spend(1, now_ns):
@@ -112,14 +113,17 @@ class Node(Player):
             return now_ns + 3600_000 * MS_NS
         if now_ns >= self._review_ns:
             self._review(now_ns)
-        wake_ns, attendance = self._review_ns, self.attendance
+        wake_ns, attendance, mail = self._review_ns, self.attendance, self.around.mail
         if attendance and not self._is_over:
             wake_ns = attendance.poll(now_ns)
             if attendance.has_news or self.around.routes.changed:
                 self._hurry()
-            wake_ns = min(wake_ns, self._review_ns)
-        self.around.mail.flush(self.outgoing)
-        return wake_ns
+        if mail.parts:
+            if now_ns > self._beat_ns + LIFT_NS and not self._is_over:
+                self._review(now_ns)  # the heartbeat then needs no packets of its own
+                wake_ns = now_ns
+            mail.flush(self.outgoing)
+        return wake_ns if wake_ns < self._review_ns else self._review_ns
 
     def _rate(self, peer: bytes) -> Allowance:
         if peer not in self._rates:
@@ -139,14 +143,13 @@ class Node(Player):
             if isinstance(part, frames.Founding | frames.Welcome) and self._arrival.hear(peer, part, now_ns):
                 self._hurry()
                 self._start(now_ns)
-        elif isinstance(part, Have | Want):
+        elif isinstance(part, (Have, Want)):
             attendance.sitting.take(peer, part, now_ns)
         elif isinstance(part, frames.Vote):
             attendance.sitting.take_vote(peer, part, now_ns)
         elif isinstance(part, Wishes):
-            seats = {key: seat for seat, key in attendance.keys.items()}
-            if peer in seats:
-                self.around.routes.grant(seats[peer], part, tuple(attendance.keys))
+            if peer in attendance.seats:
+                self.around.routes.grant(attendance.seats[peer], part, attendance.keys)
         elif isinstance(part, frames.Fetch):
             attendance.source.ask(peer, part, now_ns)
         elif attendance.ending:
@@ -163,7 +166,7 @@ class Node(Player):
         known = self.around.peers.by_key.get(peer)
         before = known.heartbeat if known else None
         self.around.peers.hear(peer, heartbeat, now_ns)
-        is_player = self.attendance is None or peer in self.attendance.keys.values()
+        is_player = self.attendance is None or peer in self.attendance.seats
         if before is None or (is_player and _standing(before) != _standing(heartbeat)):
             # Not at once: a peer that is an epoch ahead is usually so by a packet that is on its way.
             self._review_ns = min(self._review_ns, now_ns + 2 * PROMPT_NS)
@@ -225,7 +228,7 @@ class Node(Player):
             beat.session, beat.lineage = history.session[:PREFIX_BYTES], history.lineage[:PREFIX_BYTES]
             beat.epoch, beat.logged = history.epoch, latest.statement.position if latest else 0
             beat.start_ns = around.clock.start_ns if attendance.sitting.current else None
-            seats = {key: seat for seat, key in attendance.keys.items()}
+            seats = attendance.seats
         haves = (
             [(epoch.gossip.members, epoch.gossip.have()) for epoch in attendance.sitting.epochs]
             if attendance

@@ -58,9 +58,13 @@ class Peers:
         peer = self.by_key.get(key)
         return ASSUMED_RTT_NS if peer is None or peer.rtt_ns is None else peer.rtt_ns
 
-    def typical_rtt_ns(self, keys: Iterable[bytes]) -> int:
+    def rtts_ns(self, keys: Iterable[bytes]) -> list[int]:
+        """Those that are known, in ascending order."""
         peers = [self.by_key[key] for key in keys if key in self.by_key]
-        return median_low([peer.rtt_ns for peer in peers if peer.rtt_ns is not None] or [0])
+        return sorted([peer.rtt_ns for peer in peers if peer.rtt_ns is not None])
+
+    def typical_rtt_ns(self, keys: Iterable[bytes]) -> int:
+        return median_low(self.rtts_ns(keys) or [0])
 
 
 class SessionClock:

@@ -53,6 +53,8 @@ class Sitting:
         self._shown: dict[int, int] = {}  # tick -> a bit for each seat whose input the game has seen
         self._paused = False
         self._ended_ns: int | None = None
+        self._urgent_ns = NEVER_NS  # by when the input in the outbox must be on its way
+        self._rest_ns = 0  # until then, `play` has nothing to do while the epoch waits for its peers
         self._now_ns = 0
 
     @property
@@ -117,6 +119,9 @@ class Sitting:
         journal, around = self._journal, self._around
         history, coming, was_playing = journal.history, self.coming, self.current is not None
         if history.epoch != self._number:
+            if self.current:
+                self.current.gossip.close()
+            self._rest_ns = 0
             self._number, self._ended_ns, self.ended_with = history.epoch, None, None
             self.current = self.coming = self.signer = None
             self.handover = Handover(around, history)
@@ -144,6 +149,10 @@ class Sitting:
 
     def play(self, now_ns: int) -> int:
         """Finalize what is decided, send what is due, and return when to come back."""
+        epoch = self.current
+        if epoch and now_ns < self._rest_ns <= epoch.gossip.repair.due_ns and epoch.is_waiting():
+            return self._rest_ns  # most packets end here
+        self._rest_ns = 0
         self._run_rounds(now_ns)
         epoch, player, start_ns = self.live, self._player, self._around.clock.start_ns
         wake_ns = NEVER_NS
@@ -158,24 +167,30 @@ class Sitting:
                 epoch.seat, time_ns, ledger.schedule.due_ns, ledger.state.next_tick
             )
             input_ns = None if due_ns is None else due_ns + start_ns
-        is_urgent = player.wants_to_send and player.input_clock.next_tick != sent
+        if player.wants_to_send and player.input_clock.next_tick != sent:
+            self._urgent_ns = min(self._urgent_ns, now_ns + gossip.pace.patience_ns)
         while True:
-            needs_ns = epoch.needs_rounds_at_ns() + start_ns
+            needs_ns = epoch.needs_rounds_at_ns + start_ns
             pending = gossip.unfinal_payloads > 0 or needs_ns <= now_ns
             if epoch is self.coming and epoch.hashgraph.fame.first_undecided >= UNCONFIRMED_ROUNDS:
                 pending = False
             due_ns = gossip.pace.due_ns(
                 now_ns, pending=pending, unsent=player.wants_to_send, input_ns=input_ns
             )
-            if due_ns > now_ns and not is_urgent:
+            due_ns = min(due_ns, self._urgent_ns)
+            if due_ns > now_ns:
                 break
             payload = items.encode_batch(player.outbox.take()) if player.outbox.has_unsent else b""
-            player.wants_to_send, is_urgent = player.outbox.has_unsent, False
+            player.wants_to_send, self._urgent_ns = player.outbox.has_unsent, NEVER_NS
             epoch.create(payload, time_ns, now_ns)
             if self._run_rounds(now_ns) and (self.live is not epoch or input_ns is None):
                 return now_ns  # the epoch or the tick clock may have changed
         wake_ns = min(wake_ns, due_ns, gossip.mend(now_ns, pending=pending), input_ns or NEVER_NS)
-        return min(wake_ns, needs_ns) if needs_ns > now_ns else wake_ns
+        if now_ns < needs_ns < wake_ns:
+            wake_ns = needs_ns
+        if pending and epoch is self.current:
+            self._rest_ns = wake_ns
+        return wake_ns
 
     def _run_rounds(self, now_ns: int) -> bool:
         epoch, signer, ran = self.current, self.signer, False
@@ -252,16 +267,17 @@ class Sitting:
     def _on_event(self, seat: int, event: Event) -> None:
         if len(event.parents) > (event.self_parent is not None) and seat in self.liveness.heard_ns:
             self.liveness.heard_ns[seat] = self._now_ns
-        self._show_inputs(seat, event.payload)
+        if event.payload:
+            self._show_inputs(seat, event.payload)
 
     def _show_inputs(self, seat: int, payload: bytes) -> None:
         epoch = self.coming or self.current
-        if not payload or epoch is None or not self._around.terms.settings.tick_rate:
+        if epoch is None or not self._around.terms.settings.tick_rate:
             return
         ledger, bit = epoch.ledger, 1 << seat
         for item in items.decode_batch(payload).items:
             if (
-                isinstance(item, items.Input)
+                type(item) is items.Input
                 and ledger.state.next_tick <= item.tick
                 and ledger.schedule.accepts(item.tick)
             ):

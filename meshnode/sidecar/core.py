@@ -106,7 +106,7 @@ class Sidecar:
         """The outcome of a turn. `Ended` waits for `end`, so that a recording is complete by then."""
         if events:
             shown = events
-            if isinstance(events[-1], Ended):
+            if type(events[-1]) is Ended:
                 shown, self._is_over = events[:-1], True
                 self._queue.clear()
             if self.channel.is_behind:

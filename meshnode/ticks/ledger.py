@@ -67,9 +67,9 @@ class Ledger:
         passed_on = []
         for item in batch.items[done:]:
             player.next_item += 1
-            if isinstance(item, items.Input):
+            if type(item) is items.Input:
                 self.schedule.add_input(seat, item, time_ns)
-            elif isinstance(item, items.Post):
+            elif type(item) is items.Post:
                 if is_packed(item.packed):
                     self._record(MessagesRecord(seat, time_ns, item.packed))
             elif isinstance(item, items.RosterItem):

@@ -39,11 +39,14 @@ class Hashgraph:
         self.rounds.add(event)
         self.fame.add(event)
 
+    def has_final(self) -> bool:
+        return self._next_round < self.fame.first_undecided
+
     def next_final(self) -> FinalRound | None:
         """Hand on the next round, if it is decided. A later one that was decided first waits its turn."""
-        number = self._next_round
-        if number == self.fame.first_undecided:
+        if not self.has_final():
             return None
+        number = self._next_round
         self._next_round += 1
         famous = list(self.rounds.rounds[number].among(self.fame.elections[number].famous))
         final = finalize(number, famous, self.rounds.members, self._time_ns, self._beacon)

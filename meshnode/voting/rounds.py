@@ -102,7 +102,8 @@ class Rounds:
         needed = self.supermajority
         if sight.bit_count() < needed * (needed + 1):  # too few bits for enough full rows and their flags
             return False
-        return len({witness.creator for witness in self.strongly_seen(number, sight)}) >= needed
+        seen = self.strongly_seen(number, sight)
+        return len({witness.creator for witness in seen} if self.rounds[number].has_forks else seen) >= needed
 
     def _visible(self, number: int, forkers: int) -> int:
         """An event sees no witness of a member whose fork is among its ancestors."""
