@@ -3,6 +3,7 @@
 import asyncio
 import gc
 from pathlib import Path
+from random import randrange
 from tempfile import TemporaryDirectory
 from time import perf_counter_ns
 
@@ -36,7 +37,7 @@ async def _count(files, index, seconds, quic, read_all):
                 began_ns = now_ns
                 continue
             count += sum(len(message.data) == MESSAGE_BYTES for message in batch) if read_all else len(batch)
-            latencies.add(now_ns - int.from_bytes(next(iter(batch)).data[:8]))
+            latencies.add(now_ns - int.from_bytes(batch[randrange(len(batch))].data[:8]))
             if now_ns - began_ns > seconds * 1e9:
                 break
         await asyncio.sleep(0.3)  # so that the slowest is not measured against fewer senders
@@ -50,7 +51,7 @@ def _node(index, barrier, files, seconds, quic, read_all):
 
 
 def throughput(players, seconds, *, quic=None, read_all=False, **settings):
-    """Messages per second at the slowest node, and the delay of the first message of each batch."""
+    """Messages per second at the slowest node, and the delay of a random message of each batch."""
     with TemporaryDirectory() as folder:
         files = write_session(Path(folder), players, **settings)
         rates, latencies = zip(*run_workers(_node, players, files, seconds, quic, read_all), strict=True)

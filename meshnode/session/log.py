@@ -11,9 +11,10 @@ MAX_LOG_BYTES = 1 << 30
 CHUNK_BYTES = 1 << 18
 
 _SCHEMA = """
+PRAGMA page_size = 65536;
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
-PRAGMA cache_size = -512;
+PRAGMA cache_size = -1024;
 CREATE TABLE segments (id INTEGER PRIMARY KEY, end INTEGER, closes INTEGER, body BLOB);
 CREATE INDEX by_end ON segments (end);
 CREATE INDEX by_closing ON segments (closes) WHERE closes IS NOT NULL;

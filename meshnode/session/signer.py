@@ -21,7 +21,7 @@ from meshnode.trust.terms import Roster
 MS_NS = 1_000_000
 CHECKPOINT_NS = 250 * MS_NS
 CHECKPOINT_NS_PER_MEMBER = 30 * MS_NS  # each member checks every other's signature
-CHECKPOINT_BYTES = 2 << 20
+CHECKPOINT_BYTES = 4 << 20
 IDLE_CHECKPOINT_NS = 2000 * MS_NS  # in case the votes on the last records were lost
 
 

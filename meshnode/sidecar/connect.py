@@ -21,7 +21,7 @@ from meshnode.session.opening import BarrierReport, open_file
 from meshnode.session.spool import Spool
 from meshnode.ticks import stream
 from meshnode.ticks.notices import Checkpointed, Ended, GameEvent, Problem, Started
-from meshnode.ticks.records import MAX_MESSAGE_BYTES
+from meshnode.ticks.records import MAX_MESSAGE_BYTES, message_at
 from meshnode.trust.terms import Terms
 
 if TYPE_CHECKING:
@@ -52,6 +52,17 @@ class Batch:
     def __iter__(self) -> Iterator[Message]:
         for run in self._runs:
             yield from messages_of(run)
+
+    def __getitem__(self, place: int) -> Message:
+        """One message, with no need to unpack the others."""
+        place = range(len(self))[place]
+        runs = iter(self._runs)
+        while place >= (run := next(runs)).count:
+            place -= run.count
+        record = run.record
+        return Message(
+            record.sender, message_at(record.packed, place), run.index + place, run.tick, record.time_ns
+        )
 
 
 class _Feed(Generic[T]):

@@ -70,6 +70,12 @@ def is_packed(packed: bytes) -> bool:
     )
 
 
+def message_at(packed: bytes, place: int) -> bytes:
+    *before, length = struct.unpack_from(f"<{place + 1}I", packed, 4)
+    start = 4 * count_messages(packed) + 4 + sum(before)
+    return packed[start : start + length]
+
+
 def unpack_messages(packed: bytes) -> list[bytes]:
     count = count_messages(packed)
     edges = accumulate(struct.unpack_from(f"<{count}I", packed, 4), initial=4 * count + 4)
