@@ -11,19 +11,23 @@ from meshnode.relayfallback.database import opening
 from meshnode.relayfallback.room import Room
 
 FORMAT_VERSION = 1
-MAX_SESSIONS_PER_CODE = 256  # a session file has the same code every time that it is played
+MAX_RULINGS_BYTES = 16 << 20  # stored at the asking of one address
+ROW_BYTES = 4096  # charged on top for each session, which bounds their number too
 
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE IF NOT EXISTS rooms (id TEXT PRIMARY KEY, room BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS rulings (
-    code TEXT NOT NULL, session BLOB NOT NULL, stored BLOB NOT NULL, at REAL NOT NULL,
+    code TEXT NOT NULL, session BLOB NOT NULL, origin TEXT NOT NULL, at REAL NOT NULL, stored BLOB NOT NULL,
     PRIMARY KEY (code, session)
 );
+CREATE INDEX IF NOT EXISTS rulings_by_origin ON rulings (origin);
+CREATE INDEX IF NOT EXISTS rulings_by_age ON rulings (at);
 CREATE TABLE IF NOT EXISTS logs (
     id TEXT PRIMARY KEY, origin TEXT NOT NULL, bytes INTEGER NOT NULL, at REAL NOT NULL
 );
 CREATE INDEX IF NOT EXISTS logs_by_origin ON logs (origin);
+CREATE INDEX IF NOT EXISTS logs_by_age ON logs (at);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
@@ -63,15 +67,14 @@ class Archive:
         row = self._database.execute(query, (code, session)).fetchone()
         return row[0] if row else b""
 
-    def save_rulings(self, code: str, session: bytes, stored: bytes) -> bool:
-        """False if the code has no room for another session."""
+    def save_rulings(self, code: str, session: bytes, stored: bytes, origin: str) -> bool:
+        """False if the address that asks has stored its share."""
         with self._database as database:
-            query = "SELECT count(*) FROM rulings WHERE code = ? AND session != ?"
-            if database.execute(query, (code, session)).fetchone()[0] >= MAX_SESSIONS_PER_CODE:
+            query = f"SELECT total(length(stored) + {ROW_BYTES}) FROM rulings WHERE origin = ?"
+            if database.execute(query, (origin,)).fetchone()[0] >= MAX_RULINGS_BYTES:
                 return False
-            database.execute(
-                "REPLACE INTO rulings VALUES (?, ?, ?, ?)", (code, session, stored, self._clock())
-            )
+            row = code, session, origin, self._clock(), stored
+            database.execute("REPLACE INTO rulings VALUES (?, ?, ?, ?, ?)", row)
         return True
 
     def log_bytes(self, origin: str | None = None) -> int:

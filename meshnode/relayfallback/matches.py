@@ -2,6 +2,7 @@
 
 import logging
 import sqlite3
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
@@ -52,11 +53,23 @@ class Matches:
         limits = self._limits
         return min(limits.stored_bytes_per_address - used, limits.stored_bytes - self.stored_bytes())
 
+    def hold_to_storage_limits(self) -> None:
+        """End the largest match of an address that stores too much, or of all if the relay does."""
+        by_size = sorted(self._chains.values(), key=lambda chain: chain.sequencer.stored_bytes)
+        running: Counter[str] = Counter()
+        for chain in by_size:
+            running[chain.room.origin] += chain.sequencer.stored_bytes
+        for origin, chain in {chain.room.origin: chain for chain in by_size}.items():
+            if running[origin] + self._archive.log_bytes(origin) > self._limits.stored_bytes_per_address or (
+                chain is by_size[-1] and running.total() > self._limits.stored_bytes
+            ):
+                chain.sequencer.max_stored_bytes = chain.sequencer.stored_bytes - 1
+
     def open(self, room: Room) -> None:
         """Begin or resume a room's chain, if it has one."""
         if room.terms is not None and room.runs_on == "relay" and room.id not in self._chains:
             chain_log = self._archive.chains.log(room.id)
-            most = min(self._limits.stored_bytes_per_session, self.room_to_store(room.origin))
+            most = self._limits.stored_bytes_per_session
             sequencer = Sequencer(
                 room.terms, self._identity, chain_log, entropy=self._entropy, max_stored_bytes=most
             )
@@ -80,14 +93,14 @@ class Matches:
             if due_ns < self._due_ns[room.id]:
                 self._due_ns[room.id] = due_ns
 
-    def rule(self, room: Room, peer: bytes, frame: bytes, reachable: Collection[bytes]) -> None:
+    def rule(self, room: Room, peer: bytes, origin: str, frame: bytes, reachable: Collection[bytes]) -> None:
         """Answer a petition. A ruling is on the disk before anyone hears of it."""
         try:
             session = msgspec.msgpack.decode(frame, type=Petition).session
             notary = Notary(self._identity, before := self._archive.rulings(room.code, session))
             answer = notary.answer(peer, frame, reachable)
             if notary.stored != before:
-                if not self._archive.save_rulings(room.code, session, notary.stored):
+                if not self._archive.save_rulings(room.code, session, notary.stored, origin):
                     return
                 self.rulings += 1
         except (ValueError, RecursionError):

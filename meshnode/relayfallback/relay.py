@@ -147,7 +147,8 @@ class Relay:
                 self._endpoint.send_lossy(peer, frame[:1] + key + frame[1 + KEY_BYTES :])
         elif room.runs_on == "mesh" and not room.members[key.hex()].is_spectator:
             present = map(bytes.fromhex, self.lobbies.present(visit.place))
-            self.matches.rule(room, key, frame, {each for each in present if self.contact(each, now_ns)})
+            reachable = {each for each in present if self.contact(each, now_ns)}
+            self.matches.rule(room, key, self._describe(key).origin, frame, reachable)
 
     def _send(self, key: bytes, frame: bytes) -> None:
         if not self._to_member.take(key, self._now_ns, len(frame)):
@@ -236,6 +237,7 @@ class Relay:
     def _expire(self, now_ns: int) -> None:
         room_bytes = self.limits.stored_bytes - self.matches.stored_bytes()
         try:
+            self.matches.hold_to_storage_limits()
             is_busy = self.archive.expire(self._retention_s, room_bytes, set(self.lobbies.places))
         except sqlite3.Error as error:
             log.error("cannot delete an old log: %s", error)

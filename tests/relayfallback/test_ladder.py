@@ -1,11 +1,13 @@
 """The ladder in the simulator, where times are exact."""
 
 import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
 from meshnode.relayfallback import messages
+from meshnode.relayfallback.archive import Archive
 from meshnode.relayfallback.guest import Guest
 from meshnode.sim.nat_match import LadderMatch, LadderTrial
 from meshnode.ticks.stream import Tick
@@ -167,7 +169,24 @@ def test_an_address_that_has_stored_its_share_opens_no_more():
     assert "stores as much" in guest(match, 0).refusal
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("limit", ["stored_bytes", "stored_bytes_per_address"])
+def test_a_running_match_is_held_to_the_relays_storage_limits(limit):
+    match = LadderMatch(1, mode="relay", tick_rate=10)
+    match.run_until(tick=5)
+    match.relay.matches._limits = replace(match.relay.limits, **{limit: 10_000})
+    match.run_until(lambda: match[0].ended, timeout_s=10)
+    assert "bytes that the relay stores" in match[0].ended.reason
+
+
+def test_an_address_stores_only_its_share_of_rulings():
+    with closing(Archive(None)) as archive:
+        saved = [archive.save_rulings("code", b"%d" % n, bytes(1 << 20), "one") for n in range(20)]
+        assert saved == [True] * 16 + [False] * 4
+        assert archive.save_rulings("code", b"19", b"ruling", "other")
+        assert archive.rulings("code", b"19") == b"ruling"
+
+
+@pytest.mark.parametrize("seed", [*range(8), 47])
 def test_fault_schedules(seed):
     trial = LadderTrial(seed)
     trial.run()

@@ -58,7 +58,7 @@ class Sequencer:
         self._settings = self._genesis.terms.settings
         self._log = log
         self._is_torn = not log.claim()
-        self._max_stored_bytes = max_stored_bytes
+        self.max_stored_bytes = max_stored_bytes
         self._writer = Writer(self._genesis, relay, log)
         self._tip, self._intake = self._writer.tip, self._writer.intake
         self._clients: dict[bytes, Client] = {}
@@ -255,9 +255,9 @@ class Sequencer:
             reason, since_ns = self._ending
             if not self._writer.collector.history.roster or now_ns - since_ns > LINGER_NS:
                 self._change(Changes(end=reason))
-        elif self.stored_bytes > self._max_stored_bytes:
+        elif self.stored_bytes > self.max_stored_bytes:
             self._ending = (
-                f"the match has filled the {self._max_stored_bytes} bytes that the relay stores",
+                f"the match has filled the {self.max_stored_bytes} bytes that the relay stores",
                 now_ns,
             )
             self._change(Changes(leavers=tip.roster))
