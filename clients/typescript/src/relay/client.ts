@@ -158,9 +158,9 @@ class RelayClient extends Client {
     this.#heardMs = performance.now();
     if (typeof data === "string") return this.#takeLobbyEvent(JSON.parse(data));
     const reply = decode(new Uint8Array(data)) as Reply;
-    if (this.#match) this.#match.receive(reply);
+    if (reply[0] === Frame.Refusal) this.#end(`the relay refused: ${reply[1]}`);
+    else if (this.#match) this.#match.receive(reply);
     else if (reply[0] === Frame.Welcome && this.#terms) this.#takeWelcome(this.#terms, reply);
-    else if (reply[0] === Frame.Refusal) this.#end(`the relay refused: ${reply[1]}`);
   }
 
   #takeLobbyEvent(event: any): void {
