@@ -1,7 +1,8 @@
 """What a sidecar adds, seen from each client: python -m benchmarks.clients (after `make clients`).
 
 One player sends a message and waits until it is final. The same is timed with the node inside the game's own
-process, and half of the difference is the cost each way.
+process, and half of the difference is the cost each way. A machine's wake-up times drift, so the clients take
+turns, for several rounds.
 """
 
 import asyncio
@@ -11,15 +12,17 @@ import statistics
 import subprocess
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import meshnode
 from meshnode.session.driver import run_loop
+from meshnode.sidecar.child import Child
 from meshnode.testing import sidecars
 from meshnode.testing.folder import write_session
 from tests.clients.toolchains import MESHNODE, ROOT, example, run, tool, typescript
 
-COUNT = 500
+COUNT, ROUNDS = 200, 5
 WEBSOCKET_PING = """
 import { attach } from "meshnode-client";
 const sidecar = await attach(process.argv[1]), timesUs = [];
@@ -59,10 +62,30 @@ async def in_process_us(files):
     return statistics.median(times_us)
 
 
-async def attached(command_for):
-    async with sidecars(1, options=["--listen"], tick_rate=0) as (node,):
-        command = command_for(await node.first("listening"))
-        return await asyncio.to_thread(run, *command, cwd=typescript())
+def python_us(command):
+    child, times_us = Child(command), []
+    for _ in range(COUNT):
+        time.sleep(0.002)
+        sent_ns = time.perf_counter_ns()
+        child.op("send", data=bytes(128))
+        child.flush()
+        while not any(line["event"] == "message" for line in child.read(None)):
+            pass
+        times_us.append((time.perf_counter_ns() - sent_ns) / 1000)
+    child.close()
+    return statistics.median(times_us)
+
+
+def printed_us(*command):
+    return int(re.search(r"median (\d+) us", run(*command, cwd=typescript()))[1])
+
+
+def attached_us(command_for):
+    async def measure():
+        async with sidecars(1, options=["--listen"], tick_rate=0) as (node,):
+            return await asyncio.to_thread(printed_us, *command_for(await node.first("listening")))
+
+    return run_loop(measure())
 
 
 def first_line_s(command):
@@ -76,20 +99,25 @@ def first_line_s(command):
 
 def main(files):
     solo = ["run", files.session, "--key", files.keys[0]]
-    base_us = run_loop(in_process_us(files))
-    print(f"{'in process':<24} round trip {base_us:4.0f} us")
-
-    def show(label, printed):
-        median_us = int(re.search(r"median (\d+) us", printed)[1])
-        print(f"{label:<24} round trip {median_us:4} us, adds {(median_us - base_us) / 2:4.0f} us each way")
-
+    node = [tool("node"), "--experimental-websocket", "--input-type=module", "-e", WEBSOCKET_PING % COUNT]
+    ways = {
+        "in process": lambda: run_loop(in_process_us(files)),
+        "python, pipes": lambda: python_us([*MESHNODE, *solo]),
+        "typescript, WebSocket": partial(attached_us, lambda at: [*node, at["url"]]),
+    }
     for language in ("typescript", "csharp", "rust"):
         ping = [*example(language, "ping"), str(COUNT)]
-        show(f"{language}, pipes", run(*ping, *MESHNODE, *solo))
-        over_tcp = attached(lambda at, ping=ping: [*ping, "attach", str(at["port"]), at["token"]])
-        show(f"{language}, TCP", run_loop(over_tcp))
-    node = [tool("node"), "--experimental-websocket", "--input-type=module", "-e", WEBSOCKET_PING % COUNT]
-    show("typescript, WebSocket", run_loop(attached(lambda at: [*node, at["url"]])))
+        ways[f"{language}, pipes"] = partial(printed_us, *ping, *MESHNODE, *solo)
+        ways[f"{language}, TCP"] = partial(
+            attached_us, lambda at, ping=ping: [*ping, "attach", str(at["port"]), at["token"]]
+        )
+    rounds = [{label: measure() for label, measure in ways.items()} for _ in range(ROUNDS)]
+    for label in ways:
+        added_us = sorted((each[label] - each["in process"]) / 2 for each in rounds)
+        print(
+            f"{label:<24} round trip {statistics.median(each[label] for each in rounds):4.0f} us, "
+            f"adds {statistics.median(added_us):4.0f} us each way ({added_us[0]:.0f} to {added_us[-1]:.0f})"
+        )
 
     print(run(*node[:-1], SIGNATURE_COSTS, cwd=typescript()), end="")
 

@@ -1,5 +1,5 @@
 using System;
-using System.Collections.Concurrent;
+using System.Collections.Generic;
 using System.Diagnostics;
 using System.IO;
 using System.Linq;
@@ -17,7 +17,8 @@ namespace Meshnode
         const int MaxUnreadEvents = 4096; // past this the sidecar holds them, on disk
         const int ExitTimeoutMs = 10000;
 
-        readonly BlockingCollection<Json> events = new BlockingCollection<Json>(MaxUnreadEvents);
+        // Not a BlockingCollection, which spins before it waits, on a core that the sidecar needs.
+        readonly Queue<Json> events = new Queue<Json>();
         readonly Stream input;
         readonly Process process; // null if attached
         volatile bool hasLeft, isDisposed;
@@ -58,8 +59,13 @@ namespace Meshnode
         /// <summary>The next event, or null if there is none. By default it never waits.</summary>
         public Json Poll(int timeoutMs = 0)
         {
-            Json next;
-            return events.TryTake(out next, timeoutMs) ? next : null;
+            lock (events)
+            {
+                if (events.Count == 0 && timeoutMs != 0) Monitor.Wait(events, timeoutMs);
+                if (events.Count == 0) return null;
+                if (events.Count == MaxUnreadEvents) Monitor.PulseAll(events);
+                return events.Dequeue();
+            }
         }
 
         /// <summary>Send any op. Waits only while the match is full of this game's messages.</summary>
@@ -123,7 +129,7 @@ namespace Meshnode
                         last = next;
                         break;
                     }
-                    if (!isDisposed) events.Add(next);
+                    if (!isDisposed) Keep(next);
                 }
             }
             catch (Exception error)
@@ -131,7 +137,17 @@ namespace Meshnode
             {
                 last.Add("reason", "the sidecar has gone: " + error.Message);
             }
-            events.Add(last);
+            Keep(last);
+        }
+
+        void Keep(Json next)
+        {
+            lock (events)
+            {
+                while (events.Count == MaxUnreadEvents) Monitor.Wait(events);
+                events.Enqueue(next);
+                Monitor.PulseAll(events);
+            }
         }
 
         // .NET Standard 2.0 takes a command line, not a list. Backslashes are special only before a quote.
