@@ -59,7 +59,10 @@ function showVerdict(verdict) {
   byId("scores").classList.add(verdict.valid ? "good" : "bad");
   showScore(byId("claimed"), verdict.claimed);
   showScore(byId("reached"), verdict.score);
-  if ("claimed_tick" in verdict) byId("claimed-label").append(` at tick ${verdict.claimed_tick}`);
+  if ("claimed_tick" in verdict) {
+    byId("claimed-at").textContent = `at tick ${verdict.claimed_tick}`;
+    byId("reached-at").textContent = `at the end, tick ${verdict.ticks - 1}`;
+  }
   byId("proves").textContent = verdict.proves ?? `Rejected: ${verdict.reason}.`;
 
   for (const player of verdict.players) {

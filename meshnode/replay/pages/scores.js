@@ -9,7 +9,7 @@ function row(entry) {
     "tr",
     "",
     element("td", "figures strong", scoreText(entry.score)),
-    element("td", "", entry.name ?? ""),
+    element("td", "", entry.name ?? entry.session.slice(0, 8)),
     element("td", "", ...names),
     element("td", "quiet", signers),
     element("td", "quiet figures", duration(entry.ticks, entry.tick_rate)),
