@@ -14,6 +14,7 @@ from nacl.exceptions import BadSignatureError
 
 SIGNATURE_BYTES = 64
 REVEAL_BYTES = 16
+_KEY_BYTES = 32
 _PLACE_BYTES = 32 + 4  # the epoch's id and the sequence number
 _HEADER = struct.Struct("<BQBBB")
 
@@ -104,6 +105,8 @@ class EventKey:
 
 @lru_cache(maxsize=512)  # nodes that share a process, as in the simulator, check each signature once
 def is_signed_by(event_key: bytes, signed: bytes) -> bool:
+    if len(event_key) != _KEY_BYTES:  # PyNaCl does not check, and libsodium would read past the end
+        return False
     try:
         crypto_sign_open(signed, event_key)
     except BadSignatureError:
