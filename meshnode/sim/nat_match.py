@@ -1,6 +1,7 @@
 """A simulated match that climbs the whole ladder: nodes behind NATs meet at a real `Relay`."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from random import Random
 from typing import Any, cast
 
@@ -229,6 +230,9 @@ class LadderTrial(Trial):
 
     def calm(self) -> None:
         super().calm()
+        # A carried packet takes two legs, and a full one two halves. At 10% on each, a third is lost.
+        network = self.match.network
+        network.default_link = replace(network.default_link, loss=network.default_link.loss / 2)
         self._start_relay()
 
     def is_lost(self) -> bool:

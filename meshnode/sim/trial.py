@@ -239,6 +239,7 @@ class Trial:
             match.run_for(0.25)
             if self.is_lost():
                 self.tally["lost with all their members"] += 1
+                match.run_for(2)  # whoever the last handover left out has yet to hear of it
                 return
             if all(
                 not player.ended and player.tick >= goal[1] and self._has_all(player, honest)
