@@ -3,7 +3,7 @@
 A real relay process, with its store on disk, serves QUIC links to stand-in players in this process. They
 send what a node sends, but sign it beforehand and check nothing, so that one core can play them all.
 The added delay runs from a tick's last input being sent to a player having the signed tick. It includes
-loopback, the write to disk, and this process's own queue.
+loopback, the write to the store, and this process's own queue.
 """
 
 import asyncio
@@ -35,7 +35,7 @@ from meshnode.trust.checkpoint import founding_digest
 from meshnode.trust.identity import Identity, recover
 from meshnode.trust.terms import Genesis, Settings
 
-PLAYERS, TICK_RATE = 4, 60
+TICK_RATE = 60
 TICK_NS = 10**9 // TICK_RATE
 START_S = 2  # the matches start one by one, so that their checkpoints do not all fall together
 PAYLOAD = bytes(14)  # the flags, two buttons and an aim
@@ -116,7 +116,7 @@ class StandIn:
 async def seat_players(url, table, phases_ns, stack):
     identities = [Identity() for _ in phases_ns]
     seats = tuple(identity.public.hex() for identity in identities)
-    meet = wire.Meet(Settings(tick_rate=TICK_RATE), seats, PLAYERS, mode="relay", protocol=wire.PROTOCOL)
+    meet = wire.Meet(Settings(tick_rate=TICK_RATE), seats, len(seats), mode="relay", protocol=wire.PROTOCOL)
     lobbies = [Lobby(identity, meet, relay=url) for identity in identities]
     for lobby in lobbies:
         stack.callback(lobby.abort)
@@ -127,8 +127,8 @@ async def seat_players(url, table, phases_ns, stack):
     ]
 
 
-async def measure(matches, seconds, spread_ms, data):
-    """The tables, and the share of a core that the relay and this process used."""
+async def measure(matches, size, seconds, spread_ms, data):
+    """The tables, and the shares of a core that the relay, this process and a hypervisor took."""
     limits = ["lobbies_per_address", "new_lobbies_per_address_per_minute", "connections_per_address"]
     options = [word for name in limits for word in ("--limit", f"{name}=4096")]
     async with contextlib.AsyncExitStack() as stack:
@@ -143,7 +143,7 @@ async def measure(matches, seconds, spread_ms, data):
 
         tables, players = [Table() for _ in range(matches)], []
         for index, table in enumerate(tables):
-            offsets_ns = (int(seat * spread_ms * 1e6 / (PLAYERS - 1)) for seat in range(PLAYERS))
+            offsets_ns = (int(seat * spread_ms * 1e6 / (size - 1)) for seat in range(size))
             phases_ns = [index * TICK_NS // matches + offset_ns for offset_ns in offsets_ns]
             players += await seat_players(url, table, phases_ns, stack)
         for player in players:
@@ -152,7 +152,7 @@ async def measure(matches, seconds, spread_ms, data):
         gc.collect()
         gc.disable()
         stack.callback(gc.enable)
-        starts_s = [START_S * (index // PLAYERS) / matches for index in range(len(players))]
+        starts_s = [START_S * (index // size) / matches for index in range(len(players))]
         playing = asyncio.gather(*map(StandIn.play, players, starts_s))
         await asyncio.sleep(START_S + 0.5)
         for table in tables:
@@ -160,11 +160,13 @@ async def measure(matches, seconds, spread_ms, data):
         watched = [process, psutil.Process()]
         for each in watched:
             each.cpu_percent()
+        psutil.cpu_times_percent()
         await asyncio.sleep(seconds)
+        stolen = getattr(psutil.cpu_times_percent(), "steal", 0) / 100
         core_shares = [each.cpu_percent() / 100 for each in watched]
         playing.cancel()
         await asyncio.gather(playing, return_exceptions=True)
-    return tables, *core_shares
+    return tables, *core_shares, stolen
 
 
 def recovery_us():
@@ -175,26 +177,28 @@ def recovery_us():
 
 def main(
     matches: Annotated[list[int] | None, typer.Argument(help="The counts to try.")] = None,
+    players: Annotated[int, typer.Option(min=2, max=64, help="In each match.")] = 4,
     seconds: Annotated[float, typer.Option(min=1)] = 5,
     spread_ms: Annotated[float, typer.Option(help="From the first input of a tick to its last.")] = 9,
     data: Annotated[Path | None, typer.Option(help="A folder on the disk to store to.")] = None,
 ):
     held = 0
-    for count in matches or (10, 15, 20, 25, 30):
-        tables, relay_share, own_share = run_loop(measure(count, seconds, spread_ms, data))
+    for count in matches or (1, 10, 15, 20, 25):
+        tables, relay_share, own_share, stolen = run_loop(measure(count, players, seconds, spread_ms, data))
         percentiles = quantiles([delay for table in tables for delay in table.delays_ms], n=100)
-        ticks = sum(len(table.delays_ms) for table in tables) / PLAYERS / count / seconds
-        missing = sum(table.missing for table in tables) // PLAYERS
+        ticks = sum(len(table.delays_ms) for table in tables) / players / count / seconds
+        missing = sum(table.missing for table in tables) // players
         print(
             f"{count:3} matches: added delay median {percentiles[49]:.2f} ms, p99 {percentiles[98]:.2f} ms; "
             f"{ticks:.0f} Hz, {missing} inputs missed; "
-            f"the relay used {relay_share:.0%} of a core, the players {own_share:.0%}; "
+            f"the relay used {relay_share:.0%} of a core, the players {own_share:.0%}, "
+            f"and a hypervisor took {stolen:.1%}; "
             f"one signature check takes {recovery_us():.0f} us",
             flush=True,
         )
         if percentiles[98] < 5 and not missing and ticks > 0.98 * TICK_RATE:
             held = max(held, count)
-    print(f"held with p99 under 5 ms: {held} (target: 20)")
+    print(f"held with p99 under 5 ms: {held} (target: 20 of 4 players)")
 
 
 if __name__ == "__main__":
