@@ -1,6 +1,7 @@
 """The checkpointed stream on disk, for whoever needs to catch up. It is gone when the process ends."""
 
 import sqlite3
+import weakref
 
 import msgspec
 
@@ -28,6 +29,7 @@ class StreamLog:
     def __init__(self, max_bytes: int = MAX_LOG_BYTES) -> None:
         # An empty name is SQLite's private temporary file.
         self._db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        weakref.finalize(self, self._db.close)  # a node that a test kills is never closed
         self._db.executescript(_SCHEMA)
         self._room = max_bytes
         self._next_id = 0
