@@ -10,13 +10,13 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import msgspec
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from meshnode.inputs import Schema
 from meshnode.inputs.traces import strategy_trace
 from meshnode.testing import SidecarProcess, sidecars
-from tests.clients.toolchains import CLIENTS, MESHNODE, missing, run, typescript
-from tests.replay.test_page import CHROMIUM, OFFLINE, PATIENCE_MS
+from tests.clients.chromium import new_page
+from tests.clients.toolchains import CLIENTS, MESHNODE, run, typescript
 
 LINKS_FRAME = 10
 FINAL = ("tick", "message", "draw", "roster")
@@ -72,19 +72,12 @@ class QuietHandler(SimpleHTTPRequestHandler):
 @pytest.fixture
 async def page():
     handler = partial(QuietHandler, directory=typescript())
-    chromium = CHROMIUM or missing("Chromium is not installed")
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        async with async_playwright() as playwright:
-            browser = await playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
-            page, errors = await browser.new_page(), []
-            page.set_default_timeout(PATIENCE_MS)
-            page.on("pageerror", lambda error: errors.append(error))
+        async with new_page() as page:
             await page.goto(f"http://127.0.0.1:{server.server_port}/examples/race.html")
             yield page
-            await browser.close()
         server.shutdown()
-    assert not errors
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Builds the clients. A test whose toolchain is missing is skipped, or fails if MESHNODE_NO_SKIP is set."""
 
+import fcntl
 import json
 import os
 import shutil
@@ -20,8 +21,8 @@ def missing(reason):
     (pytest.fail if os.environ.get("MESHNODE_NO_SKIP") else pytest.skip)(reason)
 
 
-def tool(name):
-    return shutil.which(name) or missing(f"{name} is not installed")
+def tool(*names):
+    return next(filter(None, map(shutil.which, names)), None) or missing(f"{names[0]} is not installed")
 
 
 def run(*command, **options):
@@ -38,9 +39,20 @@ def tsc():
 
 @cache
 def typescript():
+    """Built only when stale, since another test process may be reading the last build."""
     tsc()
-    run(tool("npm"), "run", "build", "--no-update-notifier", cwd=CLIENTS / "typescript")
-    return CLIENTS / "typescript"
+    folder = CLIENTS / "typescript"
+    bundle = folder / "dist/meshnode.browser.js"
+    sources = [
+        *folder.glob("src/**/*.ts"),
+        *folder.glob("*.*"),
+        ROOT / "meshnode/inputs/codegen/runtime/codec.ts",
+    ]
+    with (folder / "package.json").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not bundle.exists() or bundle.stat().st_mtime < max(each.stat().st_mtime for each in sources):
+            run(tool("npm"), "run", "build", "--no-update-notifier", cwd=folder)
+    return folder
 
 
 @cache

@@ -1,39 +1,17 @@
-import shutil
-
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from meshnode.replay.upload import upload
+from tests.clients.chromium import new_page
 from tests.replay.matches import TALLY_PATH, tally_match
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-OFFLINE = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 MARKUP = """<img src=x onerror="window.ran=1">&amp;</script>"""
-PATIENCE_MS = 90_000
-
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on the PATH")
-expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture
 async def page():
-    """Starts paused, and fails the test if a script throws."""
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
-        page, errors = await browser.new_page(reduced_motion="reduce"), []
-        page.set_default_timeout(PATIENCE_MS)
-        page.on("pageerror", lambda error: errors.append(error))
+    async with new_page(reduced_motion="reduce") as page:  # so that it starts paused
         yield page
-        await browser.close()
-    assert not errors
 
 
 async def color_at(page, x, y):
