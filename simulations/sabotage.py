@@ -24,14 +24,17 @@ from simulations import report
 MOST_SCHEDULES = 2000
 
 
-def fault_schedules() -> Iterator[Callable[[], object]]:
-    return (Trial(seed).run for seed in range(MOST_SCHEDULES))
+def fault_schedules(suits: Callable[[Trial], bool] = bool) -> Iterator[Callable[[], object]]:
+    """To save time, only those whose match has a use for the broken rule."""
+    return (trial.run for trial in map(Trial, range(MOST_SCHEDULES)) if suits(trial))
 
 
-def schedules_with_a_lying_source() -> Iterator[Callable[[], object]]:
-    return (
-        trial.run for trial in map(Trial, range(MOST_SCHEDULES)) if "lying source" in trial.cheats.values()
-    )
+def of_two_players() -> Iterator[Callable[[], object]]:
+    return fault_schedules(lambda trial: len(trial.match) == 2 and not trial.match.terms.settings.relay_key)
+
+
+def with_a_lying_source() -> Iterator[Callable[[], object]]:
+    return fault_schedules(lambda trial: "lying source" in trial.cheats.values())
 
 
 def forked_ballot() -> Iterator[Callable[[], object]]:
@@ -108,12 +111,14 @@ SABOTAGES = {
     "early decision on a supermajority": Sabotage(lambda: _decide_early_with(supermajority), forked_ballot),
     "half of the members are a quorum": Sabotage(lambda: _everywhere(supermajority, lambda n: (n + 1) // 2)),
     "early decision on one ballot": Sabotage(lambda: _decide_early_with(lambda members: 1)),
-    "any survivor may take over": Sabotage(lambda: _everywhere(may_hand_over, lambda *_, **__: True)),
+    "any survivor may take over": Sabotage(
+        lambda: _everywhere(may_hand_over, lambda *_, **__: True), of_two_players
+    ),
     "items are not sent again in a new epoch": Sabotage(
         lambda: patch.object(Outbox, "rewind", lambda *_: None)
     ),
     "catch-up trusts its source": Sabotage(
-        lambda: patch.object(Follower, "_take_checkpoint", _vouch_for_anything), schedules_with_a_lying_source
+        lambda: patch.object(Follower, "_take_checkpoint", _vouch_for_anything), with_a_lying_source
     ),
 }
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import count
+from math import inf
 from random import Random
 from typing import Any, Protocol
 
@@ -39,6 +40,16 @@ class Link:
     duplication: float = 0.0
     reordering: float = 0.0  # the share of packets that are held up for as long again, or 10 ms
     kbit_per_s: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("loss", "duplication", "reordering"):
+            if not 0 <= (share := getattr(self, name)) <= 1:
+                raise ValueError(f"{name} is a share from 0 to 1, not {share}")
+        for name in ("delay_ms", "jitter_ms"):
+            if not 0 <= (time_ms := getattr(self, name)) < inf:
+                raise ValueError(f"{name} must be 0 or more, not {time_ms}")
+        if self.kbit_per_s is not None and not self.kbit_per_s > 0:
+            raise ValueError(f"kbit_per_s must be over 0, or None for no cap, not {self.kbit_per_s}")
 
 
 class Host:
