@@ -9,6 +9,7 @@ from meshnode.gossip.routes import Routes
 from meshnode.gossip.spreader import Spreader
 from meshnode.session.membership import Membership
 from meshnode.session.peers import Peers, SessionClock
+from meshnode.session.quota import UNCOUNTED_BYTES, RoundQuota
 from meshnode.ticks.items import decode_batch
 from meshnode.ticks.ledger import Ledger
 from meshnode.ticks.rules import InputRules
@@ -89,6 +90,7 @@ class Epoch:
         self._around = around
         self._on_event = on_event
         self._secret = b""
+        self._quota = RoundQuota(around.terms.settings.window_kib)
         self.needs_rounds_at_ns = self._needs_rounds_at_ns()  # even if nobody sends anything
 
     def is_pending(self, time_ns: int) -> bool:
@@ -119,11 +121,14 @@ class Epoch:
         if final is None:
             return False
         payload_bytes = 0
+        self._quota.renew()
         for index, event in enumerate(final.events):
             if event.payload:
                 payload_bytes += len(event.payload)
                 seat = self.roster[event.creator].seat
-                for item in self.ledger.apply(seat, decode_batch(event.payload), final.event_time_ns(index)):
+                is_counted = payload_bytes > UNCOUNTED_BYTES
+                batch = self._quota.read(seat, event.payload) if is_counted else decode_batch(event.payload)
+                for item in self.ledger.apply(seat, batch, final.event_time_ns(index)):
                     self.membership.apply(seat, item)
         self.gossip.note_final(final.events)
         self.ledger.end_round(final.time_ns, final.beacon, final.revealers)

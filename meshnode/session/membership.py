@@ -1,5 +1,7 @@
 """Who is in the next epoch, and when this one ends. Reads only the ordered stream."""
 
+from collections import Counter
+
 from meshnode.dag.event import proves_fork
 from meshnode.ticks import items
 from meshnode.ticks.state import LedgerState
@@ -8,6 +10,7 @@ from meshnode.trust.terms import MAX_PLAYERS, Member, Roster, Terms, max_faulty,
 
 MIN_EPOCH_NS = 2_000_000_000  # for joins and the size limit, or churn would starve a distant player
 MAX_EPOCH_BYTES = 16 << 20
+MAX_SIGNED_ITEMS = 512  # checked for one member in an epoch; more tickets and proofs than an honest one has
 
 
 def ticket_digest(session: bytes, epoch: int, event_key: bytes) -> bytes:
@@ -31,6 +34,7 @@ class Membership:
         self._joining: dict[int, Member] = {}
         self._accusers: dict[int, set[int]] = {}
         self._sponsored: dict[int, set[bytes]] = {}  # seat -> the strangers that it vouches for
+        self._checked = Counter[int]()
         self._earliest_end_ns = state.time_ns + MIN_EPOCH_NS
         self._room_events = terms.settings.epoch_events * len(roster)
         self._room_bytes = MAX_EPOCH_BYTES
@@ -49,10 +53,14 @@ class Membership:
                     self._leaving.add(accused)
             case items.ForkProof(forker, first, second) if forker in self._state.seats:
                 player = self._state.seats[forker]
-                if not player.banned and proves_fork(player.event_key, first, second):
+                if (
+                    not player.banned
+                    and self._may_check(seat)
+                    and proves_fork(player.event_key, first, second)
+                ):
                     player.banned = True
                     self._leaving.add(forker)
-            case items.Join(self._epoch, identity, event_key, signature):
+            case items.Join(self._epoch, identity, event_key, signature) if self._may_check(seat):
                 if recover(ticket_digest(self._session, self._epoch, event_key), signature) == identity:
                     self._admit(seat, identity, event_key)
 
@@ -68,6 +76,10 @@ class Membership:
             banned = {seat for seat, player in self._state.seats.items() if player.banned}
             staying |= {seat: member for seat, member in self._joining.items() if seat not in banned}
         return tuple(staying[seat] for seat in sorted(staying))
+
+    def _may_check(self, seat: int) -> bool:
+        self._checked[seat] += 1
+        return self._checked[seat] <= MAX_SIGNED_ITEMS
 
     def _admit(self, sponsor: int, identity: bytes, event_key: bytes) -> None:
         if identity not in self._seats:
