@@ -5,7 +5,7 @@ import typer
 from typer import Option
 
 from meshnode.cli import refusing_bad_input
-from meshnode.cli.lobby_options import Bind, Metadata, Relays, parse_metadata
+from meshnode.cli.lobby_options import Bind, Metadata, Relays, enter_lobby, parse_metadata
 from meshnode.cli.options import SidecarOptions, with_sidecar_options
 
 app = typer.Typer()
@@ -39,12 +39,9 @@ def host(
     import random
 
     from meshnode.inputs import Schema
-    from meshnode.net.address import parse_address
     from meshnode.relayfallback import messages
     from meshnode.relayfallback.url import parse_relays
     from meshnode.session.files import make_settings
-    from meshnode.session.ladder import Lobby
-    from meshnode.sidecar.serve import serve_lobby
 
     with refusing_bad_input():
         urls = parse_relays(relay or ())
@@ -71,14 +68,4 @@ def host(
             name=options.name,
             meta=parse_metadata(meta),
         )
-        serve_lobby(
-            lambda identity: Lobby(
-                identity,
-                request,
-                relay=random.choice(urls) if urls else None,
-                bind=parse_address(bind) if bind else ("", 0),
-                quic=options.quic,
-                impairment=options.impairment(),
-            ),
-            options,
-        )
+        enter_lobby(request, options, bind, relay=random.choice(urls) if urls else None)

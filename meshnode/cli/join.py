@@ -5,7 +5,7 @@ import typer
 from typer import Option
 
 from meshnode.cli import refusing_bad_input
-from meshnode.cli.lobby_options import Bind, Metadata, Relays, parse_metadata
+from meshnode.cli.lobby_options import Bind, Metadata, Relays, enter_lobby, parse_metadata
 from meshnode.cli.options import SidecarOptions, with_sidecar_options
 
 app = typer.Typer()
@@ -30,8 +30,6 @@ def join(
     from meshnode.relayfallback import messages
     from meshnode.relayfallback.codes import parse_code
     from meshnode.relayfallback.url import parse_relays, relay_for
-    from meshnode.session.ladder import Lobby
-    from meshnode.sidecar.serve import serve_lobby
 
     with refusing_bad_input():
         if relay and address:
@@ -46,17 +44,11 @@ def join(
             name=options.name,
             meta=parse_metadata(meta),
         )
-        serve_lobby(
-            lambda identity: Lobby(
-                identity,
-                request,
-                relay=relay_for(request.code, parse_relays(relay)) if relay else None,
-                host_address=parse_address(address) if address else None,
-                bind=parse_address(bind) if bind else ("", 0),
-                spectate=spectate,
-                from_snapshot=options.record is None,
-                quic=options.quic,
-                impairment=options.impairment(),
-            ),
+        enter_lobby(
+            request,
             options,
+            bind,
+            relay=relay_for(request.code, parse_relays(relay)) if relay else None,
+            host_address=parse_address(address) if address else None,
+            spectate=spectate,
         )

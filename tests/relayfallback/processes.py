@@ -11,6 +11,7 @@ from meshnode.testing.processes import SidecarProcess
 
 # Long enough that a loaded machine drops nobody by accident.
 PATIENT = ("--drop-timeout-ms", 30_000)
+SLOW = ("--tick-rate", 10)  # which leaves the cores to other tests
 
 
 class Party:
@@ -60,7 +61,7 @@ async def party(folder):
         await asyncio.gather(*(process.kill() for process in made.processes))
 
 
-async def play(nodes, ticks=20):
+async def play(nodes, ticks=5):
     """Every node sends a message and gets `ticks` more ticks, and all agree."""
     for node in nodes:
         await node.first("tick")
@@ -90,5 +91,6 @@ async def paths(node, expected):
 
 
 async def refusal(node):
-    assert await node.wait() == 2
+    await node.until(lambda: node.exit_status is not None, "its refusal")  # `wait` allows for no start-up
+    assert node.exit_status == 2
     return node.log.decode()

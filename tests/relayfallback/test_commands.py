@@ -10,7 +10,7 @@ import pytest
 from meshnode.relayfallback.url import RelayUrl
 from meshnode.session.keyfile import create_key
 from meshnode.testing.processes import SidecarProcess
-from tests.relayfallback.processes import PATIENT, party, paths, play, refusal
+from tests.relayfallback.processes import PATIENT, SLOW, party, paths, play, refusal
 
 
 @pytest.fixture
@@ -31,14 +31,12 @@ class Printer(SidecarProcess):
 )
 async def test_a_code_gives_a_match_that_others_join_late_and_watch(room, option, mode, path):
     await room.start_relay()
-    host = await room.host(
-        2, "--mode", option, "--name", "Ada", "--meta", "team=red", "--tick-rate", 30, *PATIENT
-    )
+    host = await room.host(2, "--mode", option, "--name", "Ada", "--meta", "team=red", *SLOW, *PATIENT)
     host.send("send", data="ZWFybHk=")
     room.code = room.code.lower().replace("-", " ")
     guest = await room.join("--name", "Bo", "--quic", "aioquic")
     started = await guest.first("started")
-    assert (started["mode"], started["you"], started["tick_rate"]) == (mode, 1, 30)
+    assert (started["mode"], started["you"], started["tick_rate"]) == (mode, 1, 10)
     people = guest.all("lobby")[0]["players"]
     assert [(each["name"], each["meta"]) for each in people] == [("Ada", {"team": "red"}), ("Bo", {})]
     assert (await guest.first("message"))["data"] == "ZWFybHk="
@@ -62,17 +60,17 @@ async def test_a_code_gives_a_match_that_others_join_late_and_watch(room, option
 
 async def test_a_joiner_that_records_gets_the_whole_match_and_one_that_does_not_a_snapshot(room):
     await room.start_relay()
-    host = await room.host(1, *PATIENT)
+    host = await room.host(1, *SLOW, *PATIENT)
     await host.first("tick", tick=10)
     host.send("snapshot", tick=10, data="c3RhdGU=")
-    await host.first("tick", tick=160)
+    await host.first("tick", tick=host.all("tick")[-1]["tick"] + 30)  # by then a checkpoint names it
     plain, recording = await room.join("--spectate"), await room.join("--record", room.folder / "replay")
     assert [(await each.first("tick"))["tick"] for each in (plain, recording)] == [11, 0]
 
 
 async def test_the_host_runs_its_lobby(room):
     await room.start_relay()
-    host = await room.host(4, "--build", "v2", *PATIENT)
+    host = await room.host(4, "--build", "v2", *SLOW, *PATIENT)
     guest, stale = await room.join("--build", "v2"), await room.join("--build", "v1")
     assert "another game build" in await refusal(stale)
     await guest.first("lobby")
@@ -93,12 +91,12 @@ async def test_the_host_runs_its_lobby(room):
 async def test_one_of_two_is_killed_and_comes_back(room, mode):
     await room.start_relay()
     create_key(key := room.folder / "guest.key")
-    host = await room.host(2, "--mode", mode)
+    host = await room.host(2, "--mode", mode, *SLOW)
     guest = await room.join("--key", key)
     await guest.first("tick", tick=5)
     await guest.kill()
     left = await host.first("tick", left=[1])
-    await host.first("tick", tick=left["tick"] + 10)
+    await host.first("tick", tick=left["tick"] + 3)
     await guest.start()
     await host.first("tick", lambda tick: tick["tick"] > left["tick"], joined=[1])
     await play([host, guest])
@@ -107,7 +105,7 @@ async def test_one_of_two_is_killed_and_comes_back(room, mode):
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM")
 async def test_a_relay_stops_cleanly_and_keeps_its_key_and_lobbies(room):
     relay = await room.start_relay()
-    host = await room.host(2, *PATIENT)
+    host = await room.host(2, *SLOW, *PATIENT)
     assert await room.get("/health") == (200, '{"status": "ok"}')
     assert 'meshnode_relay_sessions{state="lobby"} 1\n' in (await room.get("/metrics"))[1]
     second = await room.launch("relay", "--listen", "127.0.0.1:0", "--data", room.folder / "relay")
@@ -131,7 +129,8 @@ async def test_a_session_file_may_name_a_relay_in_place_of_addresses(room, mode)
     keys = [room.folder / f"{index}.key" for index in range(2)]
     players = "".join(f'[[players]]\nkey = "{create_key(key).public.hex()}"\n' for key in keys)
     file = room.folder / "session.toml"
-    file.write_text(f'relay = "{room.url}"\nmode = "{mode}"\ndrop_timeout_ms = 30000\n{players}')
+    settings = f'relay = "{room.url}"\nmode = "{mode}"\ntick_rate = 10\ndrop_timeout_ms = 30000\n'
+    file.write_text(settings + players)
     second = await room.launch("run", file, "--key", keys[1])
     await second.first("status", missing=[0])
     first = await room.launch("run", file, "--key", keys[0])
@@ -140,7 +139,7 @@ async def test_a_session_file_may_name_a_relay_in_place_of_addresses(room, mode)
 
 
 async def test_players_join_by_address_with_no_relay(room):
-    host = await room.host(3, "--bind", "127.0.0.1:0", *PATIENT)
+    host = await room.host(3, "--bind", "127.0.0.1:0", *SLOW, *PATIENT)
     (address,) = host.all("lobby")[0]["addresses"]
     guests = [await room.join("--address", address) for _ in range(2)]
     stranger = await room.launch("join", "222-222-222", "--address", address)

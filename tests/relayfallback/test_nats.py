@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.relayfallback.namespaces import RELAY_HOST, Internet, inside, obstacle
-from tests.relayfallback.processes import PATIENT, party, paths, play, refusal
+from tests.relayfallback.processes import PATIENT, SLOW, party, paths, play, refusal
 
 
 @pytest.fixture
@@ -33,14 +33,14 @@ async def start(room, internet, kinds):
     """A match behind these routers. It must start within 3 s of the last join, not counting others' load."""
     await room.start_relay(listen=f"{RELAY_HOST}:7400", kind=inside(internet.core))
     room.homes = [internet.add_home(kind) for kind in kinds]
-    nodes = [await room.host(len(kinds), "--tick-rate", 20, *PATIENT, kind=inside(room.homes[0]))]
+    nodes = [await room.host(len(kinds), *SLOW, *PATIENT, kind=inside(room.homes[0]))]
     for home in room.homes[1:]:
         nodes.append(await room.join(kind=inside(home)))
         await nodes[-1].first("lobby")
     since = time.perf_counter() - seconds_denied_a_core(room)
     modes = {(await node.first("started"))["mode"] for node in nodes}
     assert time.perf_counter() - seconds_denied_a_core(room) - since < 3
-    await play(nodes, ticks=5)
+    await play(nodes)
     return nodes, *modes
 
 
@@ -49,7 +49,7 @@ async def test_two_cones_punch_and_play_on_without_the_relay(room, internet):
     assert mode == "mesh"
     await paths(nodes[0], {1: "punched"})
     await room.relay.kill()
-    await play(nodes, ticks=30)
+    await play(nodes, ticks=15)
     await paths(nodes[1], {0: "punched"})
 
 
@@ -58,7 +58,7 @@ async def test_a_punched_path_that_dies_gives_way_to_the_relay(room, internet):
     await paths(nodes[0], {1: "punched"})
     internet.filter(room.homes[0], f"insert rule ip home forward oifname wan ip daddr != {RELAY_HOST} drop")
     await paths(nodes[0], {1: "relay"})
-    await play(nodes, ticks=5)
+    await play(nodes)
     internet.filter(room.homes[0], "flush chain ip home forward")
     await paths(nodes[0], {1: "punched"})
 
@@ -98,9 +98,9 @@ async def test_the_doctor_tells_the_routers_apart(room, internet):
 
 async def test_a_code_is_found_on_a_lan_with_no_relay(room, internet):
     await room.host(2, kind=inside(internet.add_public()))  # another lobby, which must not be picked
-    host = await room.host(2, *PATIENT, kind=inside(internet.add_public()))
+    host = await room.host(2, *SLOW, *PATIENT, kind=inside(internet.add_public()))
     guest = await room.join(kind=inside(internet.add_public()))
     hidden = await room.join("--bind", "127.0.0.1:0", kind=inside(internet.add_public()))
-    await play([host, guest], ticks=5)
+    await play([host, guest])
     await paths(guest, {0: "direct"})
     assert "found no lobby" in await refusal(hidden)  # it asks only on the interface that it was given

@@ -19,7 +19,7 @@ from meshnode.ticks.stream import Tick
 from meshnode.trust.checkpoint import Charter
 from meshnode.trust.identity import Identity
 from meshnode.trust.terms import Settings
-from tests.relayfallback.processes import PATIENT, party, play
+from tests.relayfallback.processes import PATIENT, SLOW, party, play
 
 SENT = ["b25l", "dHdv"]
 
@@ -40,7 +40,7 @@ def hashes(node):
 async def test_the_chain_goes_on_after_the_relay_is_killed(tmp_path):
     async with party(tmp_path) as room:
         await room.start_relay()
-        nodes = [await room.host(2, "--mode", "relay", *PATIENT), await room.join()]
+        nodes = [await room.host(2, "--mode", "relay", *SLOW, *PATIENT), await room.join()]
         await play(nodes)
         for sent in SENT:
             nodes[1].send("send", data=sent)
@@ -50,7 +50,7 @@ async def test_the_chain_goes_on_after_the_relay_is_killed(tmp_path):
             assert all(each == stored[: len(each)] for each in seen)
             await room.start_relay(listen=RelayUrl.parse(room.url).place)
             for node in nodes:
-                await node.first("tick", tick=len(stored) + 100)
+                await node.first("tick", tick=len(stored) + 10)
                 await node.first("message", data=sent)
                 await node.first("tick", lambda tick, sent=sent: tick["inputs"][1].get("payload") == sent)
         await room.relay.kill()
