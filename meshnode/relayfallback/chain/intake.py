@@ -19,7 +19,9 @@ from meshnode.relayfallback.chain.links import (
     read_note,
 )
 from meshnode.relayfallback.chain.verifier import Tip
-from meshnode.ticks.items import Input, Pause, Ready
+from meshnode.relayfallback.limits import Buckets
+from meshnode.ticks.items import Input, Pause, Post, Ready
+from meshnode.ticks.records import count_messages
 from meshnode.ticks.rules import InputRules
 from meshnode.ticks.schedule import Schedule
 from meshnode.ticks.state import LedgerState, SeatState
@@ -27,6 +29,7 @@ from meshnode.trust.identity import recover
 from meshnode.trust.terms import Settings
 
 MAX_NOTES_IN_FLIGHT = 256
+MAX_ITEMS_PER_S = 200_000  # of one player, counting each message: tiny ones cost every client the most
 MAX_EARLY_NOTE_BYTES = 6 << 20  # of one player, waiting for a note that was lost
 
 
@@ -48,6 +51,7 @@ class Intake:
         self._tip = tip
         self._has_ticks = bool(settings.tick_rate)
         self._waits = settings.late == "wait"
+        self._item_rates = Buckets(MAX_ITEMS_PER_S, MAX_ITEMS_PER_S)
         self._next_items: dict[int, int] = {}  # where that is ahead of the chain
         self._early: defaultdict[int, dict[int, tuple[Note, NoteBatch]]] = defaultdict(dict)
         self.seat(tip.roster, awaited=True)
@@ -110,6 +114,9 @@ class Intake:
             len(early) >= MAX_NOTES_IN_FLIGHT
             or sum(len(each.batch) for each, _ in early.values()) + len(note.batch) > MAX_EARLY_NOTE_BYTES
         ):
+            return False
+        items = sum(count_messages(item.packed) if isinstance(item, Post) else 1 for item in batch.items)
+        if not self._item_rates.take(seat, now_ns, items):
             return False
         if recover(note_digest(tip.session, note.batch), note.signature) != tip.seats[seat]:
             return False

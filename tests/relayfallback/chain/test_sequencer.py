@@ -4,6 +4,7 @@ import pytest
 
 from meshnode.relayfallback.chain import frames
 from meshnode.relayfallback.chain.audience import HISTORY_FRAME_BYTES, MAX_CLIENTS
+from meshnode.relayfallback.chain.intake import MAX_ITEMS_PER_S
 from meshnode.relayfallback.chain.links import (
     HAS_SHARE,
     MAX_PAYLOAD_BYTES,
@@ -181,3 +182,12 @@ def test_a_busy_relay_previews_only_what_is_well_ahead_of_its_tick(is_busy, is_s
     match.relay._send = lambda key, frame: (sent.append(type(frame)), send(key, frame))
     match.run_until(tick=90)
     assert (frames.Previews in sent) == is_shown
+
+
+def test_a_flood_of_tiny_messages_is_held_to_a_rate():
+    rogue = Rogue()
+    rogue.send(rogue.note(Post(pack_messages([b""] * (MAX_ITEMS_PER_S + 1)))))
+    assert not rogue.match.relay._intake.queue
+    for skip in range(3):
+        rogue.send(rogue.note(Post(pack_messages([b""] * (MAX_ITEMS_PER_S // 2))), skip=skip))
+    assert len(rogue.match.relay._intake.queue) == 2
