@@ -140,7 +140,8 @@ class Intake:
         event.seal(signed)
         if self._accept(event, source):
             self.add(event)
-            self.needs_hashes |= bool(self._graph.forks)
+            if self._graph.forks:
+                self.needs_hashes = True
 
     def _park(self, parent: Parent, orphan: Orphan) -> None:
         cost, key = EVENT_COST_BYTES + len(orphan.wire.payload), (orphan.source, orphan.wire.signature)

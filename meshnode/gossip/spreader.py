@@ -57,17 +57,16 @@ class Spreader:
     def take_event(self, source: int, wire: WireEvent, now_ns: int) -> bool:
         """True if the event came from its creator but must wait for a parent."""
         creator = wire.creator
-        if len(wire.parents) != len(self._roster) or creator >= len(self._roster) or creator == self._me:
+        if not creator < len(wire.parents) == len(self._roster) or creator == self._me:
             return False
         self._now_ns = now_ns
         seq = wire.parents[creator]
-        if creator == source and seq >= self._next_direct[source]:
-            self._routes.heard_directly(
-                self._roster[source].seat, now_ns, after_gap=seq > self._next_direct[source]
-            )
-            self._next_direct[source] = seq + 1
-        if creator == source and source in self._recoveries:
-            self._recoveries[source].keep(seq, wire)
+        if creator == source:
+            if (skipped := seq - self._next_direct[source]) >= 0:
+                self._routes.heard_directly(self._roster[source].seat, now_ns, after_gap=skipped > 0)
+                self._next_direct[source] = seq + 1
+            if source in self._recoveries:
+                self._recoveries[source].keep(seq, wire)
         if len(wire.payload) > PACKET_BYTES:
             self.repair.bulk_until_ns = now_ns + BULK_MEMORY_NS
         if self.intake.take(wire, source, now_ns):
@@ -146,7 +145,7 @@ class Spreader:
             self._prodded_ns, self._prods = now_ns, self._prods + 1
             have = self.have(prod=True)
             for key, member in self.members.items():
-                if not self.pace.news >> member & 1:
+                if not self.pace.news & self.pace.heard & 1 << member:
                     self._mail.send(key, have)
             prod_ns = self._prod_due_ns()
         return min(self.repair.due_ns, prod_ns)
@@ -159,14 +158,20 @@ class Spreader:
             return False
         creator = event.creator
         if creator not in self.graph.forks:
-            self.pace.hear(event, self._now_ns)
-        self.unfinal_payloads += bool(event.payload)
-        seat, source_seat = self._roster[creator].seat, self._roster[source].seat
-        if source != creator:
+            self.pace.hear(event)
+        if event.payload:
+            self.unfinal_payloads += 1
+        if source != creator or self._routes.followers:
+            self._route(event, source)
+        return True
+
+    def _route(self, event: Event, source: int) -> None:
+        """Note who brought an event, and pass it on to those who have no link to its creator."""
+        seat, source_seat = self._roster[event.creator].seat, self._roster[source].seat
+        if source != event.creator:
             self._routes.heard_through(seat, source_seat, self._now_ns)
         if followers := self._routes.followers.get(seat):
             part = encode_part(to_wire(event, self.tag, len(self._roster)))
             for follower in followers:
                 if follower != source_seat and follower in self._by_seat:
                     self._mail.send(self._by_seat[follower], part)
-        return True

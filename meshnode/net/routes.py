@@ -16,7 +16,7 @@ from meshnode.net.address import Address
 
 PROBE_EVERY_NS = 200_000_000
 STALE_NS = 750_000_000  # plus two round trips, with no answer
-TRAFFIC_NS = 300_000_000  # a frame this recent shows that the route works, at least towards this node
+TRAFFIC_NS = 450_000_000  # a frame this recent shows that the route works, at least towards this node
 BUSY_PROBE_EVERY_NS = 1_000_000_000  # so then only the way out needs checking
 MAX_ROUTES = 24
 MAX_OPEN_ASKS = 256

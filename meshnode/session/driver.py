@@ -17,6 +17,9 @@ from meshnode.ticks.notices import Ended, GameEvent, LinkStatus, Seated, Started
 
 MILLISECOND_NS = 1_000_000
 MAX_SLEEP_MS = 60_000
+NEAR_NS = 8 * MILLISECOND_NS  # a timer that is set too early is moved only once it is this near
+
+_ABOUT_LINKS = frozenset({Status, Started, Seated})
 
 T = TypeVar("T")
 
@@ -75,26 +78,32 @@ class Driver:
 
     def _turn(self) -> None:
         engine, transport = self.engine, self.transport
-        deadline_ns = engine.poll(perf_counter_ns())
+        now_ns = perf_counter_ns()
+        deadline_ns = engine.poll(now_ns)
         if engine.outgoing:
             for peer, frame in engine.outgoing:
                 transport.send(peer, frame)
             engine.outgoing.clear()
             transport.flush()
         events = engine.events.copy()
-        engine.events.clear()
-        for index, event in enumerate(events):
-            if type(event) is Status:
-                events[index] = Status(event.mode, event.missing, tuple(map(self._with_path, event.links)))
-            elif type(event) is Started:
-                self._keys = dict(enumerate(event.players))
-            elif type(event) is Seated:
-                self._keys[event.player] = event.key
+        if events:
+            engine.events.clear()
+            if not _ABOUT_LINKS.isdisjoint(map(type, events)):
+                self._add_paths(events)
         self._deliver(events)
         if events and type(last := events[-1]) is Ended:
             self.finished.set_result(last)
-        elif deadline_ns != self._deadline_ns:
+        elif deadline_ns < self._deadline_ns or self._deadline_ns < min(deadline_ns, now_ns + NEAR_NS):
             self._set_timer(deadline_ns)
+
+    def _add_paths(self, events: list[GameEvent]) -> None:
+        for index, event in enumerate(events):
+            if isinstance(event, Status):
+                events[index] = Status(event.mode, event.missing, tuple(map(self._with_path, event.links)))
+            elif isinstance(event, Started):
+                self._keys = dict(enumerate(event.players))
+            elif isinstance(event, Seated):
+                self._keys[event.player] = event.key
 
     def _set_timer(self, deadline_ns: int) -> None:
         if self._timer is not None:

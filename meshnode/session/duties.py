@@ -42,7 +42,7 @@ class Duties:
 
     def _report_distance(self, epoch: Epoch, now_ns: int) -> None:
         rtt_ns = self._around.peers.typical_rtt_ns(epoch.gossip.members)
-        epoch.gossip.pace.set_round_trips(self._around.peers.rtts_ns(epoch.gossip.members))
+        epoch.review_pace()
         is_rested = self._reported_ns is None or now_ns - self._reported_ns > REPORT_EVERY_NS
         if is_rested and abs(rtt_ns // MS_NS - self._rtt_ms) > max(5, self._rtt_ms // 10):
             self._rtt_ms, self._reported_ns = rtt_ns // MS_NS, now_ns

@@ -85,13 +85,17 @@ class Epoch:
             routes=around.routes,
             keepalive_ns=around.keepalive_ns,
         )
-        self.gossip.pace.set_round_trips(around.peers.rtts_ns(self.gossip.members))
         self.next_roster: Roster | None = None  # set by the round that ends the epoch
         self._around = around
         self._on_event = on_event
         self._secret = b""
         self._quota = RoundQuota(around.terms.settings.window_kib)
         self.needs_rounds_at_ns = self._needs_rounds_at_ns()  # even if nobody sends anything
+        self.review_pace()
+
+    def review_pace(self) -> None:
+        peers, others = self._around.peers, self.gossip.members
+        self.gossip.pace.set_round_trips(peers.typical_rtt_ns(others), peers.quorum_rtt_ns(others))
 
     def is_pending(self, time_ns: int) -> bool:
         """Whether something waits for more rounds."""

@@ -32,7 +32,7 @@ MS_NS = 1_000_000
 HEARTBEAT_NS = 250 * MS_NS
 BUSY_HEARTBEAT_NS = 80 * MS_NS  # while starting, joining, stalled or leaving
 PROMPT_NS = 5 * MS_NS  # news brings the next heartbeat forward, but no closer to the last than this
-LIFT_NS = 200 * MS_NS  # a heartbeat goes this soon after the last, if other mail is leaving anyway
+CROWD = 10
 SETTLING_NS = 1000 * MS_NS
 CONTROL_PARTS_PER_SECOND = 2000  # from one peer; events have their own limits
 
@@ -62,6 +62,10 @@ class Node(Player):
         self._known = dict.fromkeys(terms.seats)
         self._rates: dict[bytes, Allowance] = {}
         self._beat_ns = self._review_ns = -(1 << 62)  # the last heartbeat, and the next review
+        # With no ticks, a heartbeat waits for the keepalive event, and an idle node wakes half as often.
+        calm_ns = self._spaced(HEARTBEAT_NS) if terms.settings.tick_rate else 2 * HEARTBEAT_NS
+        self._calm_ns = min(calm_ns, self.around.keepalive_ns * 9 // 8)
+        self._lift_ns = self._calm_ns * 4 // 5  # from then on, it goes with any other mail
         self._give_up_ns: int | None = None
         self._is_over = False
 
@@ -119,7 +123,7 @@ class Node(Player):
             if attendance.has_news or self.around.routes.changed:
                 self._hurry()
         if mail.parts:
-            if now_ns > self._beat_ns + LIFT_NS and not self._is_over:
+            if now_ns > self._beat_ns + self._lift_ns and not self._is_over:
                 self._review(now_ns)  # the heartbeat then needs no packets of its own
                 wake_ns = now_ns
             mail.flush(self.outgoing)
@@ -132,8 +136,12 @@ class Node(Player):
             self._rates[peer] = Allowance(CONTROL_PARTS_PER_SECOND, CONTROL_PARTS_PER_SECOND // 4)
         return self._rates[peer]
 
+    def _spaced(self, period_ns: int) -> int:
+        """Heartbeats cost the square of the players, so a crowd sends fewer."""
+        return max(period_ns, period_ns * self.around.terms.founders // CROWD)
+
     def _hurry(self) -> None:
-        self._review_ns = min(self._review_ns, self._beat_ns + PROMPT_NS)
+        self._review_ns = min(self._review_ns, self._beat_ns + self._spaced(PROMPT_NS))
 
     def _hear(self, peer: bytes, part: frames.Part, now_ns: int) -> None:
         attendance = self.attendance
@@ -200,9 +208,9 @@ class Node(Player):
             attendance.has_news = False
         is_calm = attendance is not None and now_ns >= self.around.clock.settled_ns and attendance.is_calm
         if is_calm or (attendance and self.spectate and not attendance.ending):
-            self._review_ns = now_ns + min(HEARTBEAT_NS, self.around.keepalive_ns)
+            self._review_ns = now_ns + self._calm_ns
         else:
-            self._review_ns = now_ns + BUSY_HEARTBEAT_NS
+            self._review_ns = now_ns + min(self._spaced(BUSY_HEARTBEAT_NS), self._calm_ns)
         self._beat(now_ns)
         if attendance and attendance.ending and attendance.has_lingered(now_ns):
             self._finish(attendance.ending)

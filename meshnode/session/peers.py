@@ -1,7 +1,7 @@
 """What heartbeats tell this node: who is there, how far away, how far along, and what their clocks say."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from statistics import median, median_low
 
 from meshnode.session.frames import Heartbeat
@@ -13,6 +13,7 @@ FORGET_NS = 10_000 * MS_NS
 MAX_PEERS = 256  # players and spectators
 MAX_RTT_NS = 5000 * MS_NS
 ASSUMED_RTT_NS = 20 * MS_NS
+DISTANCE_RISE_NS = MS_NS // 10  # with each heartbeat, so that a longer route is learned in the end
 STEP_ABOVE_NS = 50 * MS_NS
 SLEW_ONE_IN = 100
 
@@ -22,6 +23,7 @@ class Peer:
         self.heartbeat = heartbeat
         self.heard_ns = now_ns
         self.rtt_ns: int | None = None  # the least of the recent ones, so a busy moment does not count
+        self.distance_ns = MAX_RTT_NS  # the least for minutes, so a busy match does not count either
         self.ahead_ns = 0  # how far its clock is ahead of this one
         self._samples: deque[tuple[int, int]] = deque(maxlen=8)
 
@@ -32,6 +34,7 @@ class Peer:
             if -MS_NS < rtt_ns < MAX_RTT_NS:  # drift can make a tiny one negative
                 self._samples.append((max(0, rtt_ns), heartbeat.sent_ns + rtt_ns // 2 - now_ns))
                 self.rtt_ns, self.ahead_ns = min(self._samples)
+                self.distance_ns = min(self.rtt_ns, self.distance_ns + DISTANCE_RISE_NS)
 
 
 class Peers:
@@ -58,13 +61,14 @@ class Peers:
         peer = self.by_key.get(key)
         return ASSUMED_RTT_NS if peer is None or peer.rtt_ns is None else peer.rtt_ns
 
-    def rtts_ns(self, keys: Iterable[bytes]) -> list[int]:
-        """Those that are known, in ascending order."""
-        peers = [self.by_key[key] for key in keys if key in self.by_key]
-        return sorted([peer.rtt_ns for peer in peers if peer.rtt_ns is not None])
-
     def typical_rtt_ns(self, keys: Iterable[bytes]) -> int:
-        return median_low(self.rtts_ns(keys) or [0])
+        peers = [self.by_key[key] for key in keys if key in self.by_key]
+        return median_low([peer.rtt_ns for peer in peers if peer.rtt_ns is not None] or [0])
+
+    def quorum_rtt_ns(self, keys: Collection[bytes]) -> int:
+        """The round trip on an idle network that reaches a supermajority of these peers and this node."""
+        distances = sorted(self.by_key[key].distance_ns if key in self.by_key else MAX_RTT_NS for key in keys)
+        return [0, *distances][supermajority(len(keys) + 1) - 1]
 
 
 class SessionClock:

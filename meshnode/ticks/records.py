@@ -78,5 +78,7 @@ def message_at(packed: bytes, place: int) -> bytes:
 
 def unpack_messages(packed: bytes) -> list[bytes]:
     count = count_messages(packed)
+    if count == 1:
+        return [packed[8:]]
     edges = accumulate(struct.unpack_from(f"<{count}I", packed, 4), initial=4 * count + 4)
     return [packed[start:end] for start, end in pairwise(edges)]

@@ -24,8 +24,8 @@ class ForkWatch:
         self._events.append(event)
         if event.seq == self._counts[event.creator]:
             self._counts[event.creator] += 1
-        for forker, newest in self._newest.items():
-            newest[event] = self._merge(forker, event)
+        for forker in self._newest:
+            self._newest[forker][event] = self._merge(forker, event)
 
     def _watch(self, forker: int) -> None:
         newest = self._newest[forker] = {}

@@ -4,8 +4,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import pytest
 
 import meshnode
+from meshnode.sidecar.connect import Batch
 from meshnode.testing.folder import write_session
 from meshnode.ticks.notices import Clock
+from meshnode.ticks.records import MessagesRecord, pack_messages
+from meshnode.ticks.stream import Messages
 
 
 @asynccontextmanager
@@ -75,3 +78,14 @@ async def test_giving_up_on_the_start_frees_the_port(tmp_path):
         with pytest.raises(TimeoutError):
             async with asyncio.timeout(0.1), meshnode.connect(files.session, key=files.keys[0]):
                 pytest.fail("started without the other player")
+
+
+def test_a_batch_gives_by_place_what_it_gives_in_turn():
+    runs = [
+        Messages(7, 3, 1, MessagesRecord(0, 10, pack_messages([b"one", b"", b"three"]))),
+        Messages(10, 1, 2, MessagesRecord(1, 20, pack_messages([b"four"]))),
+    ]
+    batch = Batch(runs)
+    assert [batch[place] for place in range(-4, 4)] == 2 * list(batch)
+    with pytest.raises(IndexError):
+        batch[4]
