@@ -1,13 +1,16 @@
-"""Every measure that uses real node processes, with its baseline from the same run: python -m benchmarks"""
+"""Every measure of the node, with its baseline from the same run: python -m benchmarks"""
 
+import subprocess
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from benchmarks import faults, resources
+from benchmarks import faults, plots, resources
 from benchmarks.exchange import exchange_ms
 from benchmarks.latency import message_latency, tick_latency
+from benchmarks.modelled import modelled_latency
 from benchmarks.raft import raft
 from benchmarks.throughput import throughput
 from benchmarks.traces import play_trace
@@ -16,6 +19,8 @@ from meshnode.inputs.traces import read_trace, strategy_trace
 from meshnode.session.driver import run_loop
 
 DOOM = Path(__file__).parents[2] / "shared/data/traces/doom_deathmatch_4p.jsonl"
+SESSIONS = {"no ticks": {"tick_rate": 0}, "60 Hz ticks": {}}
+FEATURES = ("links", "rollback", "replay speed", "clients", "relay")  # each is a command of its own too
 
 
 def show(measure, result, target=""):
@@ -31,10 +36,20 @@ def spread(latencies, unit_ms=None):
 def messages(seconds, quic):
     for players in (4, 8, 16):
         unit_ms = exchange_ms(players)
-        for label, settings in (("no ticks", {"tick_rate": 0}), ("60 Hz ticks", {})):
+        plots.LATENCY["7 E"][players] = 7 * unit_ms
+        for label, settings in SESSIONS.items():
             found = run_loop(message_latency(players, seconds or 4, options=["--quic", quic], **settings))
             show(f"send to final, {players} nodes, {label}", spread(found, unit_ms), "7 E; p99 3 x median")
+            plots.LATENCY[f"measured, {label}"][players] = found.percentile_ms(50)
     show("  PySyncObj, 8 nodes", spread(raft(8, seconds or 4, flood=False)[1]))
+
+
+def modelled(seconds, quic):
+    for players in (4, 8, 16, 32):
+        for label, settings in SESSIONS.items():
+            found = modelled_latency(players, 0.3, quic=quic, **settings)
+            show(f"modelled, a core each, {players} nodes, {label}", spread(found), "50 ms" * (players == 32))
+            plots.LATENCY[f"modelled with a core each, {label}"][players] = found.percentile_ms(50)
 
 
 def ticks(seconds, quic):
@@ -58,14 +73,16 @@ def _ticks(players, tick_rate, target, seconds, quic):
 def flood(seconds, quic):
     baseline, found = raft(8, seconds or 4, flood=True)
     show("128-byte messages, 8 nodes: PySyncObj", f"{baseline:,.0f}/s, {spread(found)}")
+    plots.THROUGHPUT["PySyncObj"] = found.percentile_ms(50), baseline
     for label, settings, target in (
-        ("meshnode", {}, "10 x PySyncObj; median 100 ms"),
-        ("each message unpacked", {"read_all": True}, ""),
+        ("default", {}, "10 x PySyncObj; median 100 ms"),
+        ("default, each message unpacked", {"read_all": True}, ""),
         ("window_kib = 16", {"window_kib": 16}, ""),
         ("window_kib = 1024", {"window_kib": 1024}, ""),
     ):
         rate, found = throughput(8, seconds or 4, quic=quic, **settings)
         show(f"  {label}", f"{rate:,.0f}/s = {rate / baseline:.1f} x, {spread(found)}", target)
+        plots.THROUGHPUT[label] = found.percentile_ms(50), rate
 
 
 def cost(seconds, quic):
@@ -135,8 +152,15 @@ def traces(seconds, quic):
         show(label, result, "" if loss else "99.5% on time")
 
 
+def features(seconds, quic):
+    for command in FEATURES:
+        print(f"\npython -m benchmarks.{command}", flush=True)
+        subprocess.run([sys.executable, "-m", *f"benchmarks.{command}".split()], check=True)
+
+
 GROUPS = {
-    each.__name__: each for each in (messages, ticks, crowd, flood, cost, memory, start, crashes, traces)
+    each.__name__: each
+    for each in (messages, modelled, ticks, crowd, flood, cost, memory, start, crashes, traces, features)
 }
 
 
@@ -146,12 +170,15 @@ def main(
     ] = None,
     seconds: Annotated[float | None, typer.Option(help="The length of each run.")] = None,
     quic: str = "qh3",
+    plot: Annotated[Path | None, typer.Option(help="Draw latency and throughput into this PNG file.")] = None,
 ):
     """E is one bare signed all-to-all exchange among as many processes. Run on an otherwise idle machine."""
     if unknown := set(groups or ()) - GROUPS.keys():
         raise typer.BadParameter(f"there is no group {unknown.pop()!r}")
     for name in groups or GROUPS:
         GROUPS[name](seconds, quic)
+    if plot:
+        plots.draw(plot)
 
 
 if __name__ == "__main__":

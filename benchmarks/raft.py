@@ -1,5 +1,6 @@
 """The baseline: the same messages through PySyncObj, a Raft library that signs and encrypts nothing."""
 
+import logging
 from time import perf_counter, perf_counter_ns
 
 from pysyncobj import SyncObj, SyncObjConf, replicated
@@ -37,6 +38,7 @@ class _Log(SyncObj):
 
 def _node(index, barrier, ports, seconds, flood):
     addresses = [f"127.0.0.1:{port}" for port in ports]
+    logging.disable(logging.WARNING)
     barrier.wait()
     log = _Log(addresses.pop(index), addresses, batched=flood)
     give_up = perf_counter() + 30
