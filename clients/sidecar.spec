@@ -1,5 +1,6 @@
 # The PyInstaller recipe behind `make sidecar`. A folder, since one file would unpack itself at every launch.
 
+import sys
 from pathlib import Path
 
 from PyInstaller.utils.hooks import collect_submodules, copy_metadata
@@ -22,4 +23,4 @@ analysis = Analysis(
     excludes=["matplotlib", "mypy", "numpy", "PIL", "pygame", "pytest", "setuptools", "tkinter"],
 )
 program = EXE(PYZ(analysis.pure), analysis.scripts, exclude_binaries=True, name="meshnode", upx=False)
-COLLECT(program, analysis.binaries, analysis.datas, name="meshnode", upx=False)
+COLLECT(program, analysis.binaries, analysis.datas, name="meshnode", upx=False, strip=sys.platform == "linux")
