@@ -37,13 +37,17 @@ class Play:
 
     @property
     def longest_gap_ms(self) -> float:
-        return max(later - earlier for times in self.tick_times_ms.values() for earlier, later in pairwise(times))
+        return max(
+            later - earlier for times in self.tick_times_ms.values() for earlier, later in pairwise(times)
+        )
 
     def landed_share(self, seats: Iterable[int]) -> float:
         return min(self.landed[seat] / max(1, self.given[seat]) for seat in seats)
 
 
-def play(match: Match, seconds: float, watched: Sequence[int] | None = None, *, warm_up: float = WARM_UP_SECONDS) -> Play:
+def play(
+    match: Match, seconds: float, watched: Sequence[int] | None = None, *, warm_up: float = WARM_UP_SECONDS
+) -> Play:
     """Run a match and measure it at the `watched` players, which are all by default."""
     match.run_for(warm_up)
     seats = range(match.terms.founders) if watched is None else watched
@@ -73,5 +77,7 @@ def play(match: Match, seconds: float, watched: Sequence[int] | None = None, *, 
     match.run_for(seconds)
     for seat, observer in observers.items():
         match[seat].observers.remove(observer)
-    result.kbit_per_s = max(match.hosts[seat].sent_bytes - bytes_before[seat] for seat in seats) * 8 / seconds / 1000
+    result.kbit_per_s = (
+        max(match.hosts[seat].sent_bytes - bytes_before[seat] for seat in seats) * 8 / seconds / 1000
+    )
     return result
