@@ -8,7 +8,7 @@ demo: $(VENV)/.has-package
 	$(BIN)/meshnode demo
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 3
 
 lint: $(VENV)/.has-test $(VENV)/.has-lint
 	$(BIN)/ruff check .
