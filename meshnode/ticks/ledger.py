@@ -17,6 +17,7 @@ from meshnode.trust.terms import Genesis, Roster, Settings, max_faulty, supermaj
 
 MAX_DRAWS = 100_000
 MAX_OPEN_DRAWS = 4096
+RESERVED_DRAWS = 2000  # a player's first, which pass both limits, so that a cheater cannot use them up
 DRAW_WAIT_ROUNDS = 2  # the reveals of the next round may be known when the request is made
 CHECKSUM_WINDOW_SECONDS = 5
 CLAIMS_KEPT = 4
@@ -121,12 +122,14 @@ class Ledger:
         state, short = self.state, tagged_hash("draw id", id.encode())[:_DRAW_ID_BYTES]
         if short in self._drawn:
             return
-        if len(self._drawn) >= MAX_DRAWS or len(state.draws) >= MAX_OPEN_DRAWS:
+        is_full = len(self._drawn) >= MAX_DRAWS or len(state.draws) >= MAX_OPEN_DRAWS
+        if is_full and state.seats[seat].draws >= RESERVED_DRAWS:
             limits = f"{MAX_DRAWS} draws in a match and {MAX_OPEN_DRAWS} open at once"
             self.problems.append((seat, Problem(f"draw {id!r} is refused: the limits are {limits}")))
             return
         self._drawn.add(short)
         state.drawn += short
+        state.seats[seat].draws += 1
         state.draws[id] = (seat, DRAW_WAIT_ROUNDS)
 
     def _settle_draws(self, an_honest_member_revealed: bool) -> None:

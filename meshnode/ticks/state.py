@@ -16,6 +16,7 @@ class SeatState(Struct, array_like=True):
     ready: bool = False
     banned: bool = False
     rtt_ms: int = 0
+    draws: int = 0  # how many it has opened
     carried: list[bytes] = field(default_factory=list)  # late commands, oldest first
     claims: list[bytes] = field(default_factory=list)  # its newest snapshot claims
 

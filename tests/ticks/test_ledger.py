@@ -8,7 +8,7 @@ import pytest
 from meshnode.inputs import Schema, rules_for
 from meshnode.ticks import items
 from meshnode.ticks.inputclock import InputClock
-from meshnode.ticks.ledger import Ledger, first_state
+from meshnode.ticks.ledger import MAX_OPEN_DRAWS, RESERVED_DRAWS, Ledger, first_state
 from meshnode.ticks.notices import Desync
 from meshnode.ticks.outbox import Outbox
 from meshnode.ticks.records import FRESH, MISSING, DrawRecord, pack_messages, unpack_messages
@@ -134,6 +134,15 @@ def test_a_draw_waits_two_rounds_and_for_an_honest_reveal_and_has_one_value():
     state = decode_state(encode_state(table.ledger.state))
     table.ledger = Ledger(table.genesis.terms.settings, RULES, state, table.genesis.roster)
     assert table.round(5, (3, request)) + table.round(6) + table.round(7) == []
+
+
+def test_a_player_who_uses_up_the_draws_leaves_the_others_their_reserve():
+    table = Table(4, wait_for_ready=True)
+    greedy = [(0, items.DrawRequest(f"a{number}")) for number in range(MAX_OPEN_DRAWS + 1)]
+    modest = [(1, items.DrawRequest(f"b{number}")) for number in range(RESERVED_DRAWS + 1)]
+    draws = table.round(1, *greedy, *modest) + table.round(2) + table.round(3)
+    assert Counter(draw.sender for draw in draws) == {0: MAX_OPEN_DRAWS, 1: RESERVED_DRAWS}
+    assert [seat for seat, _ in table.ledger.problems] == [0, 1]
 
 
 def test_a_batch_that_is_sent_again_counts_once():

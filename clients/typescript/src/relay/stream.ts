@@ -23,6 +23,7 @@ const MISSING = 2;
 const [TICK_RECORD, MESSAGES_RECORD, DRAW_RECORD, ROSTER_RECORD] = [0, 1, 2, 3];
 const MAX_DRAWS = 100_000;
 const MAX_OPEN_DRAWS = 4096;
+const RESERVED_DRAWS = 2000;
 const CHECKSUM_WINDOW_SECONDS = 5;
 
 export class Stream {
@@ -38,6 +39,7 @@ export class Stream {
   #turns: number[] = [];
   readonly #spanKeys: Bytes[];
   readonly #drawn = new Set<string>();
+  readonly #openedBy = new Map<number, number>();
   readonly #draws = new Map<string, { from: number; isInRound: boolean }>();
   readonly #checksums = new Map<number, Map<number, string>>();
   readonly #desynced = new Set<number>();
@@ -116,8 +118,10 @@ export class Stream {
       this.beacon.add(from, item[1]);
     } else if (item[0] === ItemKind.Draw) {
       const short = hex(tagged("draw id", utf8(item[1])).subarray(0, 8));
-      if (this.#drawn.has(short) || this.#drawn.size >= MAX_DRAWS || this.#draws.size >= MAX_OPEN_DRAWS)
-        return;
+      const isFull = this.#drawn.size >= MAX_DRAWS || this.#draws.size >= MAX_OPEN_DRAWS;
+      const opened = this.#openedBy.get(from) ?? 0;
+      if (this.#drawn.has(short) || (isFull && opened >= RESERVED_DRAWS)) return;
+      this.#openedBy.set(from, opened + 1);
       this.#drawn.add(short);
       this.#draws.set(item[1], { from, isInRound: false });
     } else if (item[0] === ItemKind.Pause && this.#rate && item[1] !== this.isPaused) {
