@@ -157,7 +157,7 @@ class Sitting:
         epoch, player, start_ns = self.live, self._player, self._around.clock.start_ns
         wake_ns = NEVER_NS
         if self.current is not None and self.current is not epoch:
-            wake_ns = self.current.gossip.mend(now_ns, pending=False)
+            wake_ns = self._help_to_the_end(self.current, now_ns)
         if epoch is None or start_ns is None:
             return wake_ns
         time_ns, ledger, gossip = max(0, now_ns - start_ns), epoch.ledger, epoch.gossip
@@ -191,6 +191,19 @@ class Sitting:
         if pending and epoch is self.current:
             self._rest_ns = wake_ns
         return wake_ns
+
+    def _help_to_the_end(self, ended: Epoch, now_ns: int) -> int:
+        """Make empty events for members who have not yet decided the last round.
+
+        This node may have decided it by a forker's event, which they will not take.
+        """
+        pace, start_ns, wake_ns = ended.gossip.pace, self._around.clock.start_ns, NEVER_NS
+        if pace.news and not self.handover.signed and self._ended_ns is not None and start_ns is not None:
+            wake_ns = max(self._ended_ns, pace.last_ns or 0) + pace.stuck_ns
+            if wake_ns <= now_ns:
+                ended.create(b"", max(0, now_ns - start_ns), now_ns)
+                wake_ns = NEVER_NS
+        return min(wake_ns, ended.gossip.mend(now_ns, pending=False))
 
     def _run_rounds(self, now_ns: int) -> bool:
         epoch, signer, ran = self.current, self.signer, False

@@ -4,8 +4,10 @@ import pytest
 
 from meshnode.sim.trial import Trial
 
+ENDED_BY_A_FORKERS_EVENT = 4599  # one member alone decides an epoch's last round
 
-@pytest.mark.parametrize("seed", range(40))
+
+@pytest.mark.parametrize("seed", [*range(40), ENDED_BY_A_FORKERS_EVENT])
 def test_no_promise_breaks(seed):
     trial = Trial(seed)
     trial.run()
