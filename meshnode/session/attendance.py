@@ -8,7 +8,7 @@ from meshnode.session.epoch import Surroundings
 from meshnode.session.frames import Chunk, Shortcut, Ticket
 from meshnode.session.journal import Backlog, Journal
 from meshnode.session.log import StreamLog
-from meshnode.session.membership import seat_count, ticket_digest
+from meshnode.session.membership import ticket_digest
 from meshnode.session.peers import Peer
 from meshnode.session.sitting import Sitting
 from meshnode.ticks import items
@@ -155,7 +155,7 @@ class Attendance:
             self._end("everyone has left", now_ns)
         elif sitting.has_played and around.own_entry(roster):
             self._end("another node has joined with this key", now_ns)
-        elif not self.is_told and len(self.keys) >= seat_count(around.terms):
+        elif not self.is_told and len(self.keys) >= around.terms.max_seats:
             self._end("the match is full", now_ns)
 
     def _note_seats(self) -> None:

@@ -17,10 +17,6 @@ def ticket_digest(session: bytes, epoch: int, event_key: bytes) -> bytes:
     return tagged_hash("ticket", session, epoch.to_bytes(8, "little"), event_key)
 
 
-def seat_count(terms: Terms) -> int:
-    return min(len(terms.seats) + terms.settings.open_seats, MAX_PLAYERS)
-
-
 class Membership:
     def __init__(self, terms: Terms, session: bytes, epoch: int, roster: Roster, state: LedgerState) -> None:
         self._terms = terms
@@ -88,7 +84,7 @@ class Membership:
             if len(vouched) < MAX_PLAYERS:
                 vouched.add(identity)
             sponsors = sum(identity in each for each in self._sponsored.values())
-            if sponsors <= max_faulty(len(self._roster)) or len(self._seats) >= seat_count(self._terms):
+            if sponsors <= max_faulty(len(self._roster)) or len(self._seats) >= self._terms.max_seats:
                 return
             self._seats[identity] = max(self._seats.values()) + 1
         joiner = Member(self._seats[identity], identity, event_key)

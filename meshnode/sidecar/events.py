@@ -96,7 +96,7 @@ class Renderer:
             "input_delay": started.input_delay,
             "name": settings.name,
             "founders": genesis.terms.founders,
-            "seats": len(genesis.terms.seats) + settings.open_seats,
+            "seats": genesis.terms.max_seats,
             "schema": Raw(settings.schema) if settings.schema else None,
         }
 

@@ -50,6 +50,10 @@ class Terms(Struct, frozen=True, array_like=True):
     seats: Annotated[tuple[PublicKey, ...], Meta(min_length=1, max_length=MAX_PLAYERS)]
     founders: Annotated[int, Meta(ge=1, le=MAX_PLAYERS)]
 
+    @property
+    def max_seats(self) -> int:
+        return min(len(self.seats) + self.settings.open_seats, MAX_PLAYERS)
+
 
 class Member(Struct, frozen=True, array_like=True):
     seat: Seat

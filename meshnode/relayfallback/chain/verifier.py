@@ -41,7 +41,7 @@ class Tip:
         self.signature = NO_SIGNATURE
         self.time_ns = 0
         self.seats = list(terms.seats)
-        self.max_seats = min(len(terms.seats) + terms.settings.open_seats, MAX_PLAYERS)
+        self.max_seats = terms.max_seats
         self.roster = tuple(range(terms.founders))
         self.next_items = [0] * MAX_PLAYERS  # by seat
         self.present: list[int] = []  # the seats that had an input in the last tick
