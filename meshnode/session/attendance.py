@@ -109,7 +109,8 @@ class Attendance:
             self._review_leave(now_ns)
         self._hopeful_ns = now_ns if self._hopeful_ns is None else self._hopeful_ns
         if now_ns - self._hopeful_ns > around.terms.settings.stall_timeout_ms * MS_NS:
-            self._end("stalled" if sitting.has_played or self._player.spectate else "not admitted", now_ns)
+            was_in = sitting.has_played or self._player.spectate
+            self._give_up("stalled" if was_in else "not admitted", now_ns)
         self._report(fellows, now_ns)
 
     def has_lingered(self, now_ns: int) -> bool:
@@ -240,7 +241,7 @@ class Attendance:
         if is_outside and (player.has_said_all or sitting.has_played):
             self._end("left", now_ns)
         elif now_ns - progress_ns > LEAVE_NS:
-            self._end("left without the others' signatures", now_ns)
+            self._give_up("left without the others' signatures", now_ns)
         elif epoch is not None:
             state, clock = epoch.ledger.state, player.input_clock
             is_drained = (
@@ -273,6 +274,11 @@ class Attendance:
         if self.ending is None:
             self.ending = Ended(reason, ticks - 1 if ticks and self.is_told else None)
             self._linger_ns, self.has_news = now_ns + LINGER_NS, True
+
+    def _give_up(self, reason: str, now_ns: int) -> None:
+        """The others may yet hand over without this node, from any point since its last checkpoint."""
+        latest = self.journal.latest
+        self._end(reason, now_ns, latest.statement.ticks if latest else 0)
 
     def _end_left_out(self, left_out: LeftOut, now_ns: int) -> None:
         self._end("the others went on without this player's last ticks", now_ns, left_out.ticks)

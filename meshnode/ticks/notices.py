@@ -99,7 +99,7 @@ class Problem(Struct):
 
 
 class Ended(Struct):
-    """The last event. Ticks after `last_tick`, if any were given, do not stand."""
+    """The last event. Ticks after `last_tick`, if any were given, may not stand."""
 
     reason: str
     last_tick: int | None

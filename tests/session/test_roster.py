@@ -109,7 +109,8 @@ def test_one_of_two_dies_and_the_match_ends_after_the_timeout():
     match.run_for(10)
     assert not match[0].ended
     match.run_for(2)
-    assert match[0].ended == Ended("stalled", match[0].tick)
+    signed = [each.checkpoint.statement for each in match[0].notices if isinstance(each, Checkpointed)]
+    assert match[0].ended == Ended("stalled", signed[-1].ticks - 1)
 
 
 @pytest.mark.parametrize(("players", "killed"), [(2, [1]), (3, [1, 2]), (4, [0, 3])])
