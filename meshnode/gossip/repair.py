@@ -22,7 +22,9 @@ MAX_REPLY_BYTES_PER_SECOND = 16 << 20  # to one peer
 MAX_WANTED_HASHES = 16
 ANCESTORS_PER_HASH = 32
 TRIES_TO_ASK_FOR_ALL = 2
-BULK_DELAY_NS = 150 * MS_NS  # a large event takes a while to arrive, and is costly to send twice
+BULK_NS_PER_BYTE = 4000  # a large event takes a while to arrive, and is costly to send twice
+MAX_BULK_DELAY_NS = 150 * MS_NS
+BULK_MEMORY_NS = 500 * MS_NS
 NEVER_NS = 1 << 63
 
 
@@ -53,7 +55,7 @@ class _Offer:
 class Repair:
     def __init__(self, graph: Graph, intake: Intake, tag: int, rtt_ns: Callable[[int], int]) -> None:
         self.due_ns = NEVER_NS
-        self.bulk_until_ns = -NEVER_NS
+        self._bulk_until_ns, self._bulk_delay_ns = -NEVER_NS, 0
         self._graph = graph
         self._intake = intake
         self._tag = tag
@@ -69,6 +71,12 @@ class Repair:
         elif self._intake.needs_hashes or any(map(gt, counts, self._graph.counts())):
             offer = self._offers[peer] = _Offer(counts, now_ns + self._moment_ns(peer, now_ns))
             self.due_ns = min(self.due_ns, offer.ask_ns)
+
+    def note_bulk(self, size_bytes: int, now_ns: int) -> None:
+        """An event this large has come or gone, so a gap may be another that is still on its way."""
+        delay_ns = min(size_bytes * BULK_NS_PER_BYTE, MAX_BULK_DELAY_NS)
+        if delay_ns >= self._bulk_delay_ns or now_ns >= self._bulk_until_ns:
+            self._bulk_until_ns, self._bulk_delay_ns = now_ns + BULK_MEMORY_NS, delay_ns
 
     def requests(self, now_ns: int) -> list[tuple[int, Want]]:
         counts, wants = self._graph.counts(), []
@@ -131,4 +139,4 @@ class Repair:
 
     def _moment_ns(self, peer: int, now_ns: int) -> int:
         moment_ns = 4 * MS_NS + self._rtt_ns(peer) // 8
-        return moment_ns + BULK_DELAY_NS if now_ns < self.bulk_until_ns else moment_ns
+        return moment_ns + self._bulk_delay_ns if now_ns < self._bulk_until_ns else moment_ns

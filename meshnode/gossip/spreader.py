@@ -13,8 +13,6 @@ from meshnode.gossip.repair import Have, Repair, Want
 from meshnode.gossip.routes import Routes
 from meshnode.trust.terms import Roster
 
-BULK_MEMORY_NS = 500_000_000
-
 
 class Spreader:
     def __init__(
@@ -68,7 +66,7 @@ class Spreader:
             if source in self._recoveries:
                 self._recoveries[source].keep(seq, wire)
         if len(wire.payload) > PACKET_BYTES:
-            self.repair.bulk_until_ns = now_ns + BULK_MEMORY_NS
+            self.repair.note_bulk(len(wire.payload), now_ns)
         if self.intake.take(wire, source, now_ns):
             return False
         counts = list(wire.parents)
@@ -110,7 +108,7 @@ class Spreader:
         self._prodded_ns, self._prods = now_ns, 0
         part = encode_part(to_wire(event, self.tag, len(self._roster)))
         if len(part) > PACKET_BYTES:
-            self.repair.bulk_until_ns = now_ns + BULK_MEMORY_NS
+            self.repair.note_bulk(len(part), now_ns)
         older, old = self._last_parts
         self._last_parts = (old, part)
         for peer in self.members:
