@@ -35,7 +35,7 @@ class Settings(Struct, frozen=True, omit_defaults=True):
     drop_timeout_ms: Annotated[int, Meta(ge=500, le=600_000)] = 3_000
     stall_timeout_ms: Annotated[int, Meta(ge=1_000, le=1_800_000)] = 60_000
     # How much of a player's messages may await finality. More gives throughput and costs latency.
-    window_kib: Annotated[int, Meta(ge=16, le=4096)] = 256
+    window_kib: Annotated[int, Meta(ge=16, le=4096)] = 192
     # An epoch's graph is dropped after this many final events per member, which bounds memory.
     epoch_events: Annotated[int, Meta(ge=8, le=8192)] = 1024
     # Seats for keys that are not known at the start, as in a lobby that stays open.

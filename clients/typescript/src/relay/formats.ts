@@ -79,7 +79,7 @@ const DEFAULT_SETTINGS = {
   schema: "",
   input_delay: "auto" as number | "auto",
   stall_timeout_ms: 60_000,
-  window_kib: 256,
+  window_kib: 192,
   open_seats: 0,
   relay_key: EMPTY,
 };
