@@ -38,7 +38,7 @@ class _Log(SyncObj):
 
 def _node(index, barrier, ports, seconds, flood):
     addresses = [f"127.0.0.1:{port}" for port in ports]
-    logging.disable(logging.WARNING)
+    logging.disable()  # it reports each resent entry as an error
     barrier.wait()
     log = _Log(addresses.pop(index), addresses, batched=flood)
     give_up = perf_counter() + 30
