@@ -1,5 +1,6 @@
 """The one gate to the game: every final record and verified checkpoint passes here, once and in order."""
 
+import errno
 from collections import deque
 from collections.abc import Iterable
 from copy import copy
@@ -169,6 +170,9 @@ class Backlog:
         events += self._first
         self._first = []
         segments = journal.log.read(stream.point.position, self._epoch)
+        logged = segments[0].first if segments else journal.position - len(journal.unlogged)
+        if logged > stream.point.position:
+            raise OSError(errno.ENOSPC, "the match so far does not fit in the temporary folder, or in 1 GiB")
         for segment in segments:
             self._tell(segment.records[stream.point.position - segment.first :])
             if segment.checkpoint:
