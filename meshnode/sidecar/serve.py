@@ -20,13 +20,14 @@ from meshnode.sidecar.native import NativeRenderer
 from meshnode.sidecar.ops import Kick, NoFields, Say, Score
 from meshnode.sidecar.options import SidecarOptions
 from meshnode.sidecar.stdio import PATIENCE_S, Stdio
-from meshnode.ticks.notices import Ended, GameEvent, Problem, Started
+from meshnode.ticks.notices import Checkpointed, Ended, GameEvent, Problem, Started
 from meshnode.trust.identity import Identity
 
 if TYPE_CHECKING:
     from meshnode.replay.recorder import Recorder
 
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+GC_THRESHOLDS = 250, 2, 100  # small young collections, and no full one before an epoch ends
 
 log = logging.getLogger("meshnode")
 
@@ -112,6 +113,7 @@ class _Process:
         try:
             self._sidecar.attach(driver, lobby.terms)
             gc.freeze()  # a full collection then skips all that start-up made, and stays short
+            gc.set_threshold(*GC_THRESHOLDS)
             return await driver.finished
         finally:
             driver.stop()
@@ -137,7 +139,11 @@ class _Process:
         self._sidecar.emit(event)
 
     def _observe(self, events: list[GameEvent]) -> None:
-        self._has_started = self._has_started or any(isinstance(event, Started) for event in events)
+        for event in events:
+            if type(event) is Started:
+                self._has_started = True
+            elif type(event) is Checkpointed and event.checkpoint.statement.closing:
+                gc.collect()  # now, with the old graph gone, there is little to look through
         if self._recorder and (problem := self._recorder.take(events)):
             self._sidecar.tell(problem)
 
