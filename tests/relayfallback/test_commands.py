@@ -64,8 +64,10 @@ async def test_a_joiner_that_records_gets_the_whole_match_and_one_that_does_not_
     await host.first("tick", tick=10)
     host.send("snapshot", tick=10, data="c3RhdGU=")
     await host.first("tick", tick=host.all("tick")[-1]["tick"] + 30)  # by then a checkpoint names it
-    plain, recording = await room.join("--spectate"), await room.join("--record", room.folder / "replay")
-    assert [(await each.first("tick"))["tick"] for each in (plain, recording)] == [11, 0]
+    plain = await room.join("--spectate")
+    assert (await plain.first("tick"))["tick"] == 11  # before the other joiner can serve it the whole match
+    recording = await room.join("--record", room.folder / "replay")
+    assert (await recording.first("tick"))["tick"] == 0
 
 
 async def test_the_host_runs_its_lobby(room):
