@@ -119,6 +119,8 @@ def test_a_killed_games_node_leaves_and_frees_its_port(tmp_path):
     try:
         watcher = game_of(lambda left, tick: left + tick.left, schema=None)
         with meshnode.play(watcher, ["run", files.session, "--key", files.keys[0]]) as match:
+            for _ in frames_until(lambda: match.final_tick >= 0):  # so the victim's node has started too
+                match.advance()
             victim.kill()
             for _ in frames_until(lambda: match.state == [1] and is_port_free()):
                 match.advance()
