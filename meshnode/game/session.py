@@ -13,10 +13,9 @@ from meshnode.game.runner import check_schema
 from meshnode.game.snapshot import read_snapshot, write_snapshot
 from meshnode.game.verbs import FrameVerbs
 from meshnode.inputs import schema_for
-from meshnode.ticks.notices import Desync, Ended, GameEvent, Snapshot, Started, Status
+from meshnode.ticks.notices import MAX_SNAPSHOT_BYTES, Desync, Ended, GameEvent, Snapshot, Started, Status
 
 SNAPSHOT_EVERY_S = 10
-MAX_SNAPSHOT_BYTES = 4 << 20
 MAX_KEPT_STATES = 3600
 MAX_KEPT_BYTES = 64 << 20
 

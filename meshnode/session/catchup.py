@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from meshnode.gossip.allowance import Allowance
 from meshnode.gossip.mail import Mail, encode_part
+from meshnode.net.transport import MAX_FRAME_BYTES
 from meshnode.session.frames import Chunk, Fetch, Segment, Shortcut
 from meshnode.session.journal import Journal
 from meshnode.ticks.records import decode_record
@@ -17,7 +18,6 @@ from meshnode.trust.terms import Genesis
 
 MS_NS = 1_000_000
 MAX_UNVERIFIED_BYTES = 128 << 20
-MAX_FRAME_BYTES = 6 << 20
 SERVED_BYTES_PER_SECOND = 32 << 20  # to all askers together, so that they cannot slow the match
 FETCHES_PER_SECOND = 200  # from one asker
 MAX_ASKERS = 256

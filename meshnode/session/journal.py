@@ -11,13 +11,19 @@ from msgspec import Struct
 
 from meshnode.session.frames import Segment, Shortcut
 from meshnode.session.log import CHUNK_BYTES, StreamLog
-from meshnode.ticks.notices import Checkpointed, GameEvent, Snapshot, first_seeds, seed_ahead
+from meshnode.ticks.notices import (
+    MAX_SNAPSHOT_BYTES,
+    Checkpointed,
+    GameEvent,
+    Snapshot,
+    first_seeds,
+    seed_ahead,
+)
 from meshnode.ticks.records import Record, decode_record, encode_record
 from meshnode.ticks.stream import Point, Stream, Tick
 from meshnode.trust.checkpoint import Checkpoint, RosterHistory
 from meshnode.trust.terms import Genesis
 
-MAX_SNAPSHOT_BYTES = 4 << 20
 SNAPSHOT_WINDOW_SECONDS = 10
 SNAPSHOTS_KEPT = 4
 

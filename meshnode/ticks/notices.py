@@ -7,6 +7,8 @@ from msgspec import Struct
 from meshnode.ticks.stream import Final, Stream
 from meshnode.trust.checkpoint import Charter, Checkpoint
 
+MAX_SNAPSHOT_BYTES = 4 << 20
+
 
 class Waiting(Struct):
     """The start barrier: these seats have not arrived. Sent when the list changes."""
