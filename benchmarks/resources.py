@@ -13,12 +13,13 @@ from meshnode.testing import sidecars
 WATCHING_THE_COLLECTOR = """
 import gc, sys, time
 from meshnode.cli import main
-began = longest = 0
+began = longest = is_playing = 0
 def watch(phase, _):
-    global began, longest
+    global began, longest, is_playing
     if phase == "start":
+        is_playing = is_playing or gc.get_freeze_count()  # it walks every frozen object, so ask once
         began = time.thread_time()
-    elif gc.get_freeze_count() and time.thread_time() - began > longest:
+    elif is_playing and time.thread_time() - began > longest:
         longest = time.thread_time() - began
         print("collected", 1000 * longest, file=sys.stderr)
 gc.callbacks.append(watch)

@@ -96,9 +96,12 @@ class Spreader:
         """This member's last event, and the newest of each other honest member that has news."""
         wanted, forks = self.pace.news | 1 << self._me, self.graph.forks
         chains = enumerate(self.graph.chains)
-        return [
+        newest = [
             chain[-1] for member, chain in chains if wanted >> member & 1 and chain and member not in forks
         ]
+        # Every member pays for each parent, and one that another already names adds no ancestor.
+        named = {parent for event in newest for parent in event.parents}
+        return [event for event in newest if event not in named or event.creator == self._me]
 
     def publish(self, event: Event, now_ns: int, *, pending: bool) -> None:
         """Add this member's new event to the graph and push it to everyone."""

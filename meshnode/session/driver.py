@@ -48,23 +48,16 @@ class Driver:
         self._deadline_ns = 0
         self._is_awake = False
         transport.on_frame = self._receive
-        transport.on_drained = self.turn
+        transport.on_drained = self.wake
         self.wake()
 
     def wake(self) -> None:
         """Take a turn soon. Call it after the game's verbs; many calls share one turn."""
         if not self._is_awake:
             self._is_awake = True
-            self._loop.call_soon(self._turn_if_awake)
-
-    def turn(self) -> None:
-        self._is_awake = False
-        if self.finished.done():
-            return
-        try:
-            self._turn()
-        except Exception as error:  # a callback has no caller, so hand it to whoever awaits the end
-            self.finished.set_exception(error)
+            # In two hops, so that the loop reads its sockets and pipes once more in between. What
+            # the game has just said would otherwise miss this turn's event, and wait a whole step.
+            self._loop.call_soon(self._loop.call_soon, self._try_turn)
 
     def stop(self) -> None:
         """Take no more turns."""
@@ -75,6 +68,15 @@ class Driver:
     def _receive(self, peer: bytes, frame: bytes) -> None:
         if not self.finished.done():
             self.engine.receive(peer, frame, perf_counter_ns())
+
+    def _try_turn(self) -> None:
+        self._is_awake = False
+        if self.finished.done():
+            return
+        try:
+            self._turn()
+        except Exception as error:  # a callback has no caller, so hand it to whoever awaits the end
+            self.finished.set_exception(error)
 
     def _turn(self) -> None:
         engine, transport = self.engine, self.transport
@@ -115,11 +117,7 @@ class Driver:
 
     def _on_timer(self) -> None:
         self._timer, self._deadline_ns = None, -1
-        self.turn()
-
-    def _turn_if_awake(self) -> None:
-        if self._is_awake:
-            self.turn()
+        self.wake()
 
     def _with_path(self, link: LinkStatus) -> LinkStatus:
         """The engine knows whom it hears. Only the transport knows by which way."""
