@@ -18,6 +18,7 @@ MAX_GAP_NS = 20 * MS_NS
 MAX_STRAGGLER_WAIT_NS = 60 * MS_NS
 NEAR_NS_PER_MEMBER = 1_200_000  # a round trip below this is short beside the work of a round
 TIMEOUTS_TO_IGNORE = 2
+BULK_WAIT_FACTOR = 4  # in a flood, every other step carries whole windows, and is that much slower
 
 
 class Pace:
@@ -27,6 +28,7 @@ class Pace:
         self.last_ns: int | None = None
         self.stuck_ns = 0  # with no event for this long while something is pending, a packet was lost
         self.patience_ns = 0  # how long an input may wait for the next step
+        self.is_window_full = False  # this member's messages wait for its earlier ones to be final
         self._members = members
         self._others = ((1 << members) - 1) & ~(1 << me)
         self._expected = self._others
@@ -73,7 +75,8 @@ class Pace:
                 self._quorum_ns = now_ns
             due_ns = self._quorum_ns
             if self._expected & ~self.heard:
-                due_ns += self._straggler_wait_ns
+                is_bulk = self.is_window_full and self.patience_ns > 0
+                due_ns += self._straggler_wait_ns * (BULK_WAIT_FACTOR if is_bulk else 1)
             due_ns = max(due_ns, self.last_ns + self._gap_ns)
         else:
             due_ns = self.last_ns + min(2 * self.stuck_ns << min(self._lone_events, 8), self._keepalive_ns)

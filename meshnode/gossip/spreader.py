@@ -1,7 +1,6 @@
 """One epoch's gossip: pushes this member's events, takes in the others', forwards and repairs."""
 
-from collections.abc import Callable, Collection
-from operator import attrgetter
+from collections.abc import Callable
 
 from meshnode.dag.event import Event
 from meshnode.dag.graph import Graph
@@ -9,12 +8,11 @@ from meshnode.dag.wire import WireEvent, epoch_tag, to_wire
 from meshnode.gossip.intake import Intake
 from meshnode.gossip.mail import PACKET_BYTES, Mail, encode_part
 from meshnode.gossip.pace import Pace
+from meshnode.gossip.parents import Parents
 from meshnode.gossip.parity import Parity, Recovery, as_bytes, as_number
 from meshnode.gossip.repair import Have, Repair, Want
 from meshnode.gossip.routes import Routes
 from meshnode.trust.terms import Roster
-
-_CREATOR = attrgetter("creator")
 
 
 class Spreader:
@@ -36,6 +34,7 @@ class Spreader:
         self.intake = Intake(self.graph, epoch_id, [member.event_key for member in roster], self._admit)
         self.repair = Repair(self.graph, self.intake, self.tag, lambda peer: rtt_ns(roster[peer].identity))
         self.pace = Pace(len(roster), me, keepalive_ns)
+        self.parents = Parents(self.graph, self.pace, me)
         self.unfinal_payloads = 0
         self.members = {member.identity: index for index, member in enumerate(roster) if index != me}
         self._roster = roster
@@ -47,8 +46,6 @@ class Spreader:
         self._next_direct = [0] * len(roster)  # the sequence number that each link should bring next
         self._last_parts = (b"", b"")
         self._recoveries: dict[int, Recovery] = {}  # for the members that send parities
-        self._passed_over = 0  # members with news that the last event left out
-        self._rounds_needed = 0  # the round whose fame will settle every payload so far
         self._prodded_ns = 0
         self._prods = 0
         self._now_ns = 0
@@ -97,44 +94,12 @@ class Spreader:
     def have(self, *, prod: bool = False) -> bytes:
         return encode_part(Have(self.tag, self.graph.counts(), prod))
 
-    def next_parents(self, witnesses: Collection[Event] = ()) -> list[Event]:
-        """This member's last event, and the newest of each other honest member that has news.
-
-        `witnesses` are those of this member's round. If their fame settles all that is pending, the event
-        names them alone. It then stays in the round, and whatever is said next rides on a witness, which
-        is the shortest way to finality.
-        """
-        chains, me = self.graph.chains, self._me
-        wanted, self._passed_over = self.pace.news | self._passed_over | 1 << me, 0
-        if len(witnesses) == len(chains) and self._settles_all(chains[me][-1]):
-            self._passed_over = wanted
-            chosen = sorted(
-                [*(each for each in witnesses if each.creator != me), chains[me][-1]], key=_CREATOR
-            )
-        else:
-            forks = self.graph.forks
-            chosen = [
-                chain[-1]
-                for member, chain in enumerate(chains)
-                if wanted >> member & 1 and chain and member not in forks
-            ]
-        # Every member pays for each parent, and one that another already names adds no ancestor.
-        named = {parent for event in chosen for parent in event.parents}
-        return [event for event in chosen if event not in named or event.creator == me]
-
-    def _settles_all(self, last: Event) -> bool:
-        is_open = last.ballot.bit_count() < len(self._roster)
-        return is_open and self._rounds_needed <= last.round and not self.graph.forks
-
-    def _count_payload(self, event: Event) -> None:
-        self.unfinal_payloads += 1
-        self._rounds_needed = max(self._rounds_needed, event.round + (not event.is_witness))
-
     def publish(self, event: Event, now_ns: int, *, pending: bool) -> None:
         """Add this member's new event to the graph and push it to everyone."""
         self.intake.add(event)
         if event.payload:
-            self._count_payload(event)
+            self.unfinal_payloads += 1
+            self.parents.note_payload(event)
         self.pace.created(event, now_ns, pending=pending or self.unfinal_payloads > 0)
         self._prodded_ns, self._prods = now_ns, 0
         part = encode_part(to_wire(event, self.tag, len(self._roster)))
@@ -189,7 +154,8 @@ class Spreader:
         if creator not in self.graph.forks:
             self.pace.hear(event)
         if event.payload:
-            self._count_payload(event)
+            self.unfinal_payloads += 1
+            self.parents.note_payload(event)
         if source != creator or self._routes.followers:
             self._route(event, source)
         return True

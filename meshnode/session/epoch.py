@@ -108,10 +108,9 @@ class Epoch:
     def draft(self, payload: bytes, time_ns: int) -> Event:
         chain = self.gossip.graph.chains[self.me]
         last = chain[-1] if chain else None
-        witnesses = (
-            self.hashgraph.rounds.rounds[last.round].witnesses.values() if last and not payload else ()
-        )
-        return Event(self.me, last, self.gossip.next_parents(witnesses), time_ns, payload)
+        witnesses = self.hashgraph.rounds.rounds[last.round].witnesses if last else {}
+        parents = self.gossip.parents.choose(witnesses.values(), has_payload=bool(payload))
+        return Event(self.me, last, parents, time_ns, payload)
 
     def create(self, payload: bytes, time_ns: int, now_ns: int) -> None:
         event = self.draft(payload, time_ns)

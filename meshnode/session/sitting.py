@@ -153,7 +153,9 @@ class Sitting:
         if epoch and now_ns < self._rest_ns <= epoch.gossip.repair.due_ns and epoch.is_waiting():
             return self._rest_ns  # most packets end here
         self._rest_ns = 0
-        self._run_rounds(now_ns)
+        was_full = not self._player.has_room
+        if self._run_rounds(now_ns) and was_full and self._player.has_room:
+            return now_ns  # the game fills the window first, so that all of it rides on the next witness
         epoch, player, start_ns = self.live, self._player, self._around.clock.start_ns
         wake_ns = NEVER_NS
         if self.current is not None and self.current is not epoch:
@@ -170,6 +172,7 @@ class Sitting:
         if player.wants_to_send and player.input_clock.next_tick != sent:
             self._urgent_ns = min(self._urgent_ns, now_ns + gossip.pace.patience_ns)
         while True:
+            gossip.pace.is_window_full = not player.has_room
             needs_ns = epoch.needs_rounds_at_ns + start_ns
             pending = gossip.unfinal_payloads > 0 or needs_ns <= now_ns
             if epoch is self.coming and epoch.hashgraph.fame.first_undecided >= UNCONFIRMED_ROUNDS:

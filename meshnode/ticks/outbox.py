@@ -13,7 +13,7 @@ from meshnode.ticks.records import MAX_MESSAGE_BYTES, pack_messages
 
 MAX_OUTBOX_ITEMS = 65_536
 BATCH_TARGET_BYTES = 1 << 19  # a batch stops growing here, so with its last item it stays under 2 MiB
-_MESSAGE_OVERHEAD_BYTES = 8
+_MESSAGE_OVERHEAD_BYTES = 4
 _ITEM_BYTES = 64
 
 

@@ -183,7 +183,7 @@ def test_commands_named_for_a_tick_that_has_gone_come_in_the_next():
 
 def test_the_outbox_pushes_back_until_messages_are_final():
     outbox = Outbox(16_384)
-    taken = outbox.send([bytes(1016)] * 100)
+    taken = outbox.send([bytes(1020)] * 100)
     assert taken == 16 and not outbox.has_room and outbox.send([b""]) == 0
     batch = outbox.take()
     outbox.settle(batch.first + len(batch.items))
