@@ -2,35 +2,44 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, msgpack, structs
 
 from meshnode.dag.event import REVEAL_BYTES, SIGNATURE_BYTES, Event, signable
 from meshnode.trust.terms import MAX_PLAYERS, Seat
 
 MAX_PAYLOAD_BYTES = 2 << 20
 
-Sequence32 = Annotated[int, Meta(ge=0, lt=2**32)]
-Counts = Annotated[tuple[Sequence32, ...], Meta(max_length=MAX_PLAYERS)]
+Sequence31 = Annotated[int, Meta(ge=0, lt=2**31)]  # so that the sum of two fits in 32 bits
+Counts = Annotated[tuple[Sequence31, ...], Meta(max_length=MAX_PLAYERS)]
 
 
-class WireEvent(Struct, tag=0, array_like=True, omit_defaults=True, gc=False):
+class WireEvent(Struct, tag=0, array_like=True, gc=False):
     epoch_tag: int
     creator: Seat
     timestamp_ns: Annotated[int, Meta(ge=0, le=2**52)]
-    # For each member, its parent's sequence number plus one, or 0. So the creator's is the event's own.
-    parents: Counts
+    base: Sequence31  # taken off each parent's number, so that it fits in one byte
+    parents: Counts  # for each member, its parent's sequence number plus one, less `base`; or 0 for none
     signature: Annotated[bytes, Meta(min_length=SIGNATURE_BYTES, max_length=SIGNATURE_BYTES)]
     payload: Annotated[bytes, Meta(max_length=MAX_PAYLOAD_BYTES)] = b""
     commitment: Annotated[bytes, Meta(max_length=32)] = b""
     reveal: Annotated[bytes, Meta(max_length=REVEAL_BYTES)] = b""
     parent_hashes: Annotated[bytes, Meta(max_length=32 * MAX_PLAYERS)] = b""
 
+    def counts(self) -> list[int]:
+        """For each member, how many of its events the parents vouch for. The creator's count is `seq`."""
+        return [number and number + self.base for number in self.parents]
+
+    @property
+    def seq(self) -> int:
+        number = self.parents[self.creator]
+        return number and number + self.base
+
     def signed(self, epoch_id: bytes, parent_hashes: bytes) -> bytes:
         """The signature and what it must sign, if these are the parents."""
         return self.signature + signable(
             epoch_id,
             self.creator,
-            self.parents[self.creator],
+            self.seq,
             self.timestamp_ns,
             parent_hashes,
             self.reveal,
@@ -45,13 +54,14 @@ def epoch_tag(epoch_id: bytes) -> int:
 
 
 def to_wire(event: Event, tag: int, members: int, *, with_hashes: bool = False) -> WireEvent:
-    parents = [0] * members
+    parents, base = [0] * members, min([parent.seq for parent in event.parents], default=0)
     for parent in event.parents:
-        parents[parent.creator] = parent.seq + 1
+        parents[parent.creator] = parent.seq + 1 - base
     return WireEvent(
         tag,
         event.creator,
         event.timestamp_ns,
+        base,
         tuple(parents),
         event.signed[:SIGNATURE_BYTES],
         event.payload,
@@ -59,3 +69,11 @@ def to_wire(event: Event, tag: int, members: int, *, with_hashes: bool = False) 
         event.reveal,
         event.parent_hashes() if with_hashes else b"",
     )
+
+
+def encode_event(wire: WireEvent) -> bytes:
+    """As a part of a frame, without the empty fields at its end."""
+    fields = [WireEvent.__struct_config__.tag, *structs.astuple(wire)]
+    while not fields[-1]:
+        fields.pop()
+    return msgpack.encode(fields)

@@ -82,17 +82,17 @@ class Intake:
 
     def _try(self, wire: WireEvent, source: int, now_ns: int) -> bool:
         graph, creator = self._graph, wire.creator
-        chain, seq = graph.chains[creator], wire.parents[creator]
+        chain, seq, offset = graph.chains[creator], wire.seq, wire.base - 1
         if seq < len(chain) and chain[seq].signed.startswith(wire.signature):
             return True
         if wire.parent_hashes:
             return self._try_with_hashes(wire, source, now_ns)
         try:
-            parents = [each[number - 1] for each, number in zip(graph.chains, wire.parents) if number]  # noqa: B905
+            parents = [each[number + offset] for each, number in zip(graph.chains, wire.parents) if number]  # noqa: B905
         except IndexError:
-            member = next(m for m, number in enumerate(wire.parents) if number > len(graph.chains[m]))
+            member, count = next((m, n) for m, n in enumerate(wire.counts()) if n > len(graph.chains[m]))
             if member not in graph.forks:
-                self._park((member, wire.parents[member] - 1), Orphan(wire, source, now_ns))
+                self._park((member, count - 1), Orphan(wire, source, now_ns))
             return False
         signed = wire.signed(self._epoch_id, b"".join([parent.hash for parent in parents]))
         if not self._is_welcome(wire, source, signed, now_ns):
@@ -104,7 +104,7 @@ class Intake:
         return True
 
     def _try_with_hashes(self, wire: WireEvent, source: int, now_ns: int) -> bool:
-        named = [(member, number - 1) for member, number in enumerate(wire.parents) if number]
+        named = [(member, number - 1) for member, number in enumerate(wire.counts()) if number]
         signed = wire.signed(self._epoch_id, wire.parent_hashes)
         if len(wire.parent_hashes) != 32 * len(named) or not self._is_welcome(wire, source, signed, now_ns):
             return True
@@ -127,7 +127,7 @@ class Intake:
         """What a creator pushes has limits. What others bring, this node has asked for."""
         creator = wire.creator
         if creator in self._graph.forks:
-            return (creator, wire.parents[creator], sha256(signed).digest()) in self._orphans
+            return (creator, wire.seq, sha256(signed).digest()) in self._orphans
         if source != creator:
             return self.unfinal_bytes[creator] < 4 * MAX_UNFINAL_BYTES
         return self.unfinal_bytes[creator] < MAX_UNFINAL_BYTES and self._rates[creator].spend(1, now_ns)

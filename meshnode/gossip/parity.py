@@ -9,8 +9,8 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from meshnode.dag.wire import Sequence32, WireEvent
-from meshnode.gossip.mail import PACKET_BYTES, encode_part
+from meshnode.dag.wire import Sequence31, WireEvent, encode_event
+from meshnode.gossip.mail import PACKET_BYTES
 
 KEPT = 8
 
@@ -19,16 +19,30 @@ _decode_event = msgspec.msgpack.Decoder(WireEvent).decode
 
 class Parity(Struct, tag=13, array_like=True, gc=False):
     epoch_tag: int
-    seq: Sequence32  # covers the sender's events `seq` and `seq - 1`
+    seq: Sequence31  # covers the sender's events `seq` and `seq - 1`
+    zeros: Annotated[int, Meta(ge=0, le=PACKET_BYTES)]  # left out before `mixed`: the two begin alike
     mixed: Annotated[bytes, Meta(max_length=PACKET_BYTES)]
 
 
-def as_number(encoded: bytes) -> int:
-    return int.from_bytes(encoded)  # a part never starts with a zero byte, so its length survives
+def mix(epoch_tag: int, seq: int, older: bytes, newer: bytes) -> Parity:
+    whole = _as_bytes(_as_number(older) ^ _as_number(newer))
+    mixed = whole.lstrip(b"\0")
+    return Parity(epoch_tag, seq, len(whole) - len(mixed), mixed)
 
 
-def as_bytes(number: int) -> bytes:
-    return number.to_bytes((number.bit_length() + 7) // 8)
+def _unmix(parity: Parity, known: WireEvent) -> WireEvent:
+    lost = _as_bytes(
+        int.from_bytes(parity.mixed, "little") << 8 * parity.zeros ^ _as_number(encode_event(known))
+    )
+    return _decode_event(lost[-1:] + lost[:-1])
+
+
+def _as_number(encoded: bytes) -> int:
+    return int.from_bytes(encoded[1:] + encoded[:1], "little")  # the header is never 0, so it marks the end
+
+
+def _as_bytes(number: int) -> bytes:
+    return number.to_bytes((number.bit_length() + 7) // 8, "little")
 
 
 class Recovery:
@@ -36,7 +50,7 @@ class Recovery:
 
     def __init__(self) -> None:
         self._events: dict[int, WireEvent] = {}
-        self._parities: dict[int, bytes] = {}
+        self._parities: dict[int, Parity] = {}
 
     def keep(self, seq: int, wire: WireEvent) -> None:
         if len(wire.payload) < PACKET_BYTES:
@@ -46,16 +60,14 @@ class Recovery:
 
     def recover(self, parity: Parity) -> list[WireEvent]:
         """The events that this parity restores, oldest first. They are as unverified as any."""
-        self._parities[parity.seq] = parity.mixed
+        self._parities[parity.seq] = parity
         if len(self._parities) > KEPT:
             del self._parities[next(iter(self._parities))]
         restored, seq, events = [], parity.seq, self._events
         while seq in self._parities and (seq in events) != (seq - 1 in events):
             known, lost = (seq, seq - 1) if seq in events else (seq - 1, seq)
             try:
-                wire = _decode_event(
-                    as_bytes(as_number(self._parities.pop(seq)) ^ as_number(encode_part(events[known])))
-                )
+                wire = _unmix(self._parities.pop(seq), events[known])
             except (ValueError, RecursionError):
                 break
             self.keep(lost, wire)

@@ -13,6 +13,7 @@ from meshnode.trust.terms import MAX_PLAYERS
 
 QUIET_NS = 300_000_000
 LOSS_MEMORY_NS = 4_000_000_000
+FAR_RTT_NS = 80_000_000  # a loss costs so much on such a link that it counts as lossy from the start
 _LONG_AGO_NS = -(1 << 62)
 
 
@@ -50,7 +51,9 @@ class Routes:
             self.forwarder[creator], self.changed = source, True
         self._forwarded_ns[creator] = now_ns
 
-    def wishes(self, seat: int, now_ns: int) -> Wishes:
+    def wishes(self, seat: int, rtt_ns: int, now_ns: int) -> Wishes:
+        if rtt_ns > FAR_RTT_NS:
+            self._loss_ns.setdefault(seat, now_ns)
         forward = tuple(creator for creator, forwarder in self.forwarder.items() if forwarder == seat)
         return Wishes(forward, self._is_lossy(seat, now_ns))
 

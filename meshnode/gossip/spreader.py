@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from meshnode.dag.event import Event
 from meshnode.dag.graph import Graph
-from meshnode.dag.wire import WireEvent, epoch_tag, to_wire
+from meshnode.dag.wire import WireEvent, encode_event, epoch_tag, to_wire
 from meshnode.gossip.intake import Intake
 from meshnode.gossip.mail import PACKET_BYTES, Mail, encode_part
 from meshnode.gossip.pace import Pace
 from meshnode.gossip.parents import Parents
-from meshnode.gossip.parity import Parity, Recovery, as_bytes, as_number
+from meshnode.gossip.parity import Parity, Recovery, mix
 from meshnode.gossip.repair import Have, Repair, Want
 from meshnode.gossip.routes import Routes
 from meshnode.trust.terms import Roster
@@ -60,7 +60,7 @@ class Spreader:
         if not creator < len(wire.parents) == len(self._roster) or creator == self._me:
             return False
         self._now_ns = now_ns
-        seq = wire.parents[creator]
+        seq = wire.seq
         if creator == source:
             if (skipped := seq - self._next_direct[source]) >= 0:
                 self._routes.heard_directly(self._roster[source].seat, now_ns, after_gap=skipped > 0)
@@ -71,8 +71,8 @@ class Spreader:
             self.repair.note_bulk(len(wire.payload), now_ns)
         if self.intake.take(wire, source, now_ns):
             return False
-        counts = list(wire.parents)
-        counts[creator] += seq < 2**32 - 1
+        counts = wire.counts()
+        counts[creator] += 1
         self.repair.note(source, counts, now_ns)
         return creator == source
 
@@ -89,7 +89,7 @@ class Spreader:
 
     def take_want(self, source: int, want: Want, now_ns: int) -> None:
         for wire in self.repair.answer(source, want, now_ns):
-            self._mail.send(self._roster[source].identity, encode_part(wire))
+            self._mail.send(self._roster[source].identity, encode_event(wire))
 
     def have(self, *, prod: bool = False) -> bytes:
         return encode_part(Have(self.tag, self.graph.counts(), prod))
@@ -102,15 +102,15 @@ class Spreader:
             self.parents.note_payload(event)
         self.pace.created(event, now_ns, pending=pending or self.unfinal_payloads > 0)
         self._prodded_ns, self._prods = now_ns, 0
-        part = encode_part(to_wire(event, self.tag, len(self._roster)))
+        part = encode_event(to_wire(event, self.tag, len(self._roster)))
         if len(part) > PACKET_BYTES:
             self.repair.note_bulk(len(part), now_ns)
         older, old = self._last_parts
         self._last_parts = (old, part)
         for peer in self.members:
             self._mail.send(peer, part)
-        if self._routes.lossy and older and max(len(older), len(old)) + len(part) < PACKET_BYTES - 16:
-            parity = encode_part(Parity(self.tag, event.seq - 1, as_bytes(as_number(older) ^ as_number(old))))
+        if self._routes.lossy and older and max(len(older), len(old)) <= PACKET_BYTES:
+            parity = encode_part(mix(self.tag, event.seq - 1, older, old))
             for seat in self._routes.lossy.intersection(self._by_seat):
                 self._mail.send(self._by_seat[seat], parity)
 
@@ -118,7 +118,7 @@ class Spreader:
         """Show everyone each fork. A forker can stall a roster of three, and then no proof gets ordered."""
         for event in [event for pair in self.graph.forks.values() for event in pair]:
             if len(event.payload) < PACKET_BYTES:
-                part = encode_part(to_wire(event, self.tag, len(self._roster), with_hashes=True))
+                part = encode_event(to_wire(event, self.tag, len(self._roster), with_hashes=True))
                 for peer in self.members:
                     self._mail.send(peer, part)
 
@@ -166,7 +166,7 @@ class Spreader:
         if source != event.creator:
             self._routes.heard_through(seat, source_seat, self._now_ns)
         if followers := self._routes.followers.get(seat):
-            part = encode_part(to_wire(event, self.tag, len(self._roster)))
+            part = encode_event(to_wire(event, self.tag, len(self._roster)))
             for follower in followers:
                 if follower != source_seat and follower in self._by_seat:
                     self._mail.send(self._by_seat[follower], part)

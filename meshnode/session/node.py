@@ -258,7 +258,9 @@ class Node(Player):
                 if key in members:
                     around.mail.send(key, have)
             if haves and key in seats:
-                around.mail.send(key, encode_part(around.routes.wishes(seats[key], now_ns)))
+                around.mail.send(
+                    key, encode_part(around.routes.wishes(seats[key], around.peers.rtt_ns(key), now_ns))
+                )
 
 
 def _standing(heartbeat: frames.Heartbeat) -> tuple[object, ...]:

@@ -65,7 +65,7 @@ class Cheat(Node):
     def own_event(self, part: frames.Part) -> Event | None:
         for epoch in self.attendance.sitting.epochs if self.attendance else ():
             if isinstance(part, WireEvent) and (part.epoch_tag, part.creator) == (epoch.gossip.tag, epoch.me):
-                return epoch.gossip.graph.chains[epoch.me][part.parents[epoch.me]]
+                return epoch.gossip.graph.chains[epoch.me][part.seq]
         return None
 
     def sibling(self, epoch: Epoch, event: Event, **changes: Any) -> WireEvent:
@@ -165,7 +165,9 @@ class Flooder(Cheat):
     def junk(self, epoch: Epoch, newest: Event) -> bytes:
         random, tag, size = self.random, epoch.gossip.tag, len(epoch.roster)
         far = tuple(random.randrange(1, 1 << 20) for _ in range(size))
-        orphan = WireEvent(tag, random.randrange(size), 0, far, random.randbytes(64), random.randbytes(800))
+        orphan = WireEvent(
+            tag, random.randrange(size), 0, 0, far, random.randbytes(64), random.randbytes(800)
+        )
         genuine = encode_part([to_wire(newest, tag, size)])
         cut = random.randrange(len(genuine))
         choices: list[Any] = [

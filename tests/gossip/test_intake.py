@@ -47,6 +47,7 @@ class Receiver:
     [
         {"creator": 1},
         {"timestamp_ns": 6},
+        {"base": 1},
         {"parents": (1, 0, 0, 0)},
         {"parents": (1, 0, 1, 0)},
         {"parents": (0, 1, 0, 0)},

@@ -4,10 +4,9 @@ import networkx as nx
 import pytest
 
 from meshnode.dag.graph import Graph
-from meshnode.dag.wire import WireEvent
+from meshnode.dag.wire import WireEvent, encode_event
 from meshnode.gossip.intake import Intake
-from meshnode.gossip.mail import encode_part
-from meshnode.gossip.parity import Parity, Recovery, as_bytes, as_number
+from meshnode.gossip.parity import Recovery, mix
 from meshnode.gossip.repair import Repair
 from meshnode.sim import Match
 from meshnode.ticks.notices import Status
@@ -49,12 +48,12 @@ def test_an_idle_session_sends_almost_nothing():
 
 
 def test_parity_restores_two_events_that_were_lost_in_a_row():
-    wires = [WireEvent(7, 0, seq, (seq,), bytes([seq]) * 64, b"\0" * seq) for seq in range(5)]
-    numbers = [as_number(encode_part(wire)) for wire in wires]
+    wires = [WireEvent(7, 0, seq, 0, (seq,), bytes([seq]) * 64, b"\0" * seq) for seq in range(5)]
+    parts = [encode_event(wire) for wire in wires]
     recovery, restored = Recovery(), []
     for seq in (3, 4):
         recovery.keep(seq, wires[seq])
-        restored += recovery.recover(Parity(7, seq - 1, as_bytes(numbers[seq - 1] ^ numbers[seq - 2])))
+        restored += recovery.recover(mix(7, seq - 1, parts[seq - 2], parts[seq - 1]))
     assert restored == wires[1:3]
 
 

@@ -19,11 +19,11 @@ BULK = bytes(MAX_PAYLOAD_BYTES)
 
 
 def orphans(cheat, number):
-    return WireEvent(cheat.epoch.gossip.tag, 3, 0, (0, 0, 0, 10**6 + number), bytes(64), BULK)
+    return WireEvent(cheat.epoch.gossip.tag, 3, 0, 0, (0, 0, 0, 10**6 + number), bytes(64), BULK)
 
 
 def events_of_an_unknown_epoch(cheat, number):
-    return WireEvent(number, 3, 0, (0, 0, 0, 0), bytes(64), BULK)
+    return WireEvent(number, 3, 0, 0, (0, 0, 0, 0), bytes(64), BULK)
 
 
 def forks(cheat, number):
