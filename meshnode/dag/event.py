@@ -67,13 +67,13 @@ def signable(
     epoch_id: bytes,
     creator: int,
     seq: int,
-    timestamp_ns: int,
+    timestamp_us: int,
     parent_hashes: bytes,
     reveal: bytes,
     commitment: bytes,
     payload: bytes,
 ) -> bytes:
-    header = _HEADER.pack(creator, timestamp_ns, len(parent_hashes) // 32, len(reveal), len(commitment))
+    header = _HEADER.pack(creator, timestamp_us, len(parent_hashes) // 32, len(reveal), len(commitment))
     content = sha256(header + parent_hashes + reveal + commitment)
     content.update(payload)
     return epoch_id + seq.to_bytes(4, "little") + content.digest()
@@ -94,7 +94,7 @@ class EventKey:
             epoch_id,
             event.creator,
             event.seq,
-            event.timestamp_ns,
+            event.timestamp_ns // 1000,
             event.parent_hashes(),
             event.reveal,
             event.commitment,

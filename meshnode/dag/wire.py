@@ -16,7 +16,7 @@ Counts = Annotated[tuple[Sequence31, ...], Meta(max_length=MAX_PLAYERS)]
 class WireEvent(Struct, tag=0, array_like=True, gc=False):
     epoch_tag: int
     creator: Seat
-    timestamp_ns: Annotated[int, Meta(ge=0, le=2**52)]
+    timestamp_us: Annotated[int, Meta(ge=0, le=2**42)]
     base: Sequence31  # taken off each parent's number, so that it fits in one byte
     parents: Counts  # for each member, its parent's sequence number plus one, less `base`; or 0 for none
     signature: Annotated[bytes, Meta(min_length=SIGNATURE_BYTES, max_length=SIGNATURE_BYTES)]
@@ -40,7 +40,7 @@ class WireEvent(Struct, tag=0, array_like=True, gc=False):
             epoch_id,
             self.creator,
             self.seq,
-            self.timestamp_ns,
+            self.timestamp_us,
             parent_hashes,
             self.reveal,
             self.commitment,
@@ -48,9 +48,9 @@ class WireEvent(Struct, tag=0, array_like=True, gc=False):
         )
 
 
-def epoch_tag(epoch_id: bytes) -> int:
-    """Routes a frame to its epoch. The signature covers the whole id."""
-    return int.from_bytes(epoch_id[:4], "little")
+def epoch_tag(number: int, epoch_id: bytes) -> int:
+    """Routes a frame to its epoch, and differs from its neighbours'. The signature covers the whole id."""
+    return int.from_bytes(epoch_id[:2], "little") & ~7 | number & 7
 
 
 def to_wire(event: Event, tag: int, members: int, *, with_hashes: bool = False) -> WireEvent:
@@ -60,7 +60,7 @@ def to_wire(event: Event, tag: int, members: int, *, with_hashes: bool = False) 
     return WireEvent(
         tag,
         event.creator,
-        event.timestamp_ns,
+        event.timestamp_ns // 1000,
         base,
         tuple(parents),
         event.signed[:SIGNATURE_BYTES],

@@ -135,7 +135,7 @@ class Intake:
     def _admit(
         self, wire: WireEvent, source: int, signed: bytes, parents: list[Event], self_parent: Event | None
     ) -> None:
-        event = Event(wire.creator, self_parent, parents, wire.timestamp_ns, wire.payload)
+        event = Event(wire.creator, self_parent, parents, 1000 * wire.timestamp_us, wire.payload)
         event.reveal, event.commitment = wire.reveal, wire.commitment
         event.seal(signed)
         if self._accept(event, source):

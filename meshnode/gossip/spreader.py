@@ -18,6 +18,7 @@ from meshnode.trust.terms import Roster
 class Spreader:
     def __init__(
         self,
+        epoch_number: int,
         epoch_id: bytes,
         roster: Roster,
         me: int,
@@ -29,7 +30,7 @@ class Spreader:
         keepalive_ns: int,
     ) -> None:
         """Members are indexes into `roster`. `accept` gets each verified event, and may refuse it."""
-        self.tag = epoch_tag(epoch_id)
+        self.tag = epoch_tag(epoch_number, epoch_id)
         self.graph = Graph(len(roster))
         self.intake = Intake(self.graph, epoch_id, [member.event_key for member in roster], self._admit)
         self.repair = Repair(self.graph, self.intake, self.tag, lambda peer: rtt_ns(roster[peer].identity))

@@ -76,6 +76,7 @@ class Epoch:
             len(roster), time_ns=state.time_ns, beacon=state.beacon, early=around.early_decision
         )
         self.gossip = Spreader(
+            number,
             self.id,
             roster,
             self.me,
@@ -110,7 +111,7 @@ class Epoch:
         last = chain[-1] if chain else None
         witnesses = self.hashgraph.rounds.rounds[last.round].witnesses if last else {}
         parents = self.gossip.parents.choose(witnesses.values(), has_payload=bool(payload))
-        return Event(self.me, last, parents, time_ns, payload)
+        return Event(self.me, last, parents, time_ns - time_ns % 1000, payload)  # whole microseconds travel
 
     def create(self, payload: bytes, time_ns: int, now_ns: int) -> None:
         event = self.draft(payload, time_ns)

@@ -34,7 +34,7 @@ def test_events_records_and_checkpoints_are_as_described():
 
     epoch, hashes, items = tagged("epoch", session, session), {}, []
     for part in parts:
-        if part[:2] == [0, int.from_bytes(epoch[:4], "little")]:
+        if part[:2] == [0, int.from_bytes(epoch[:2], "little") & ~7]:
             member, time, base, offsets, signature, payload, commitment, reveal = [*part, *[b""] * 3][2:10]
             parents = [offset and base + offset for offset in offsets]
             named = [hashes[each, number - 1] for each, number in enumerate(parents) if number]

@@ -38,7 +38,7 @@ class EventBender(Bender):
         if event.payload and dice.one_in(12):
             event.payload = dice.bend_packed(event.payload)
         if dice.one_in(8):
-            event.timestamp_ns = dice.pick([0, 1, event.timestamp_ns + 10**9, 2**52])
+            event.timestamp_ns = dice.pick([0, 1000, event.timestamp_ns + 10**9, 1000 * 2**42])
         if dice.one_in(8):
             others = [chain for chain in epoch.gossip.graph.chains if chain and chain[0].creator != epoch.me]
             parents = [dice.pick(chain) for chain in others if dice.one_in(2)]

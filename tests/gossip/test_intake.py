@@ -46,7 +46,7 @@ class Receiver:
     "change",
     [
         {"creator": 1},
-        {"timestamp_ns": 6},
+        {"timestamp_us": 6},
         {"base": 1},
         {"parents": (1, 0, 0, 0)},
         {"parents": (1, 0, 1, 0)},
@@ -63,7 +63,7 @@ class Receiver:
 )
 def test_an_event_with_any_field_changed_is_refused(change, with_hashes):
     firsts, receiver = [signed(member) for member in range(3)], Receiver()
-    event = signed(0, *firsts[:2], timestamp_ns=5, payload=b"jump", commitment=b"c" * 32, reveal=b"r" * 16)
+    event = signed(0, *firsts[:2], timestamp_ns=5000, payload=b"jump", commitment=b"c" * 32, reveal=b"r" * 16)
     for first in firsts:
         receiver.take(first)
     receiver.take(replace(to_wire(event, 0, 4, with_hashes=with_hashes), **change))
@@ -105,7 +105,7 @@ def test_events_wait_for_their_parents():
 
 def test_a_fork_is_proved_and_then_taken_only_when_needed():
     receiver, root = Receiver(), signed(3)
-    forks = [signed(3, root, timestamp_ns=number) for number in range(3)]
+    forks = [signed(3, root, timestamp_ns=1000 * number) for number in range(3)]
     for event in (root, *forks):
         receiver.take(event)
     assert [receiver.has(fork) for fork in forks] == [True, True, False]
@@ -130,7 +130,7 @@ def test_thousands_of_forks_cost_two_events_and_two_signature_checks(monkeypatch
     monkeypatch.setattr("meshnode.gossip.intake.is_signed_by", lambda *given: checks.append(given) or True)
     receiver = Receiver()
     for number in range(3000):
-        receiver.take(signed(3, timestamp_ns=number), with_hashes=number % 2)
+        receiver.take(signed(3, timestamp_ns=1000 * number), with_hashes=number % 2)
     assert len(receiver.graph.by_hash) == len(checks) == 2
 
 

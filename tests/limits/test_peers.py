@@ -28,7 +28,7 @@ def events_of_an_unknown_epoch(cheat, number):
 
 def forks(cheat, number):
     first = cheat.epoch.gossip.graph.chains[3][0]
-    return cheat.sibling(cheat.epoch, first, timestamp_ns=number, payload=BULK)
+    return cheat.sibling(cheat.epoch, first, timestamp_ns=1000 * number, payload=BULK)
 
 
 def records_that_nobody_asked_for(cheat, number):
