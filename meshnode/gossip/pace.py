@@ -41,6 +41,7 @@ class Pace:
         self._keepalive_ns = keepalive_ns
         self._straggler_wait_ns = self._gap_ns = self._rtt_ns = self._quorum_rtt_ns = self._lone_events = 0
         self._was_idle = True
+        self._has_just_heard = False
         self._allowance = Allowance(MAX_EVENTS_PER_SECOND, MAX_EVENTS_PER_SECOND // 4)
         self._tune()
 
@@ -53,6 +54,7 @@ class Pace:
         if self._step_of(event) >= self._awaited_step:
             self.heard |= member
         self.news |= member
+        self._has_just_heard = True
         self._newest[event.creator] = event
 
     def is_waiting(self) -> bool:
@@ -68,6 +70,10 @@ class Pace:
         if not (pending or unsent):
             self._was_idle = True
             due_ns = self.last_ns + self._keepalive_ns
+            # Keepalives fall into step, and then a node wakes once for all of them.
+            if self._has_just_heard and now_ns > due_ns - self._keepalive_ns // 2:
+                due_ns = now_ns
+            self._has_just_heard = False
         elif self._was_idle:
             due_ns = self.last_ns + self._gap_ns
         elif (self.heard if self.news else 0).bit_count() >= self._quorum:

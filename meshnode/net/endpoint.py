@@ -24,6 +24,7 @@ ACK_WAIT_NS = 40_000_000  # for every three links, since a crowd answers more sl
 MAX_ACK_WAIT_NS = 400_000_000
 DEAD_NS = 10_000_000_000  # with no answer on any route
 EAGER_NS = 10_000_000_000  # for so long an address is tried at every round of probes; later, at every fifth
+CALM_NS = 1_000_000_000  # so long after its stream was used, a link is looked after at every fifth round
 MIN_SLICE_LINKS = 8  # a round of probes goes in slices, so that a relay's frames never wait for all of it
 
 log = logging.getLogger(__name__)
@@ -256,6 +257,8 @@ class Endpoint:
                 self._drop(link, "no answer")
                 continue
             link.routes.keep_up(now_ns)
+            if self._rounds % 5 and not link.backlog_bytes and now_ns > link.streaming_until_ns + CALM_NS:
+                continue
             try:
                 link.check_up(now_ns)
             except Exception as error:

@@ -53,3 +53,14 @@ def test_a_member_who_keeps_the_others_waiting_is_left_behind():
 def test_an_input_waits_for_a_step_only_close_by():
     assert 0 < pace_of_four(NEAR_NS).patience_ns < 10 * MS_NS
     assert pace_of_four(FAR_NS).patience_ns == 0
+
+
+def test_a_keepalive_that_is_half_due_goes_with_another_members():
+    pace = pace_of_four(NEAR_NS)
+    pace.created(event(0, 1, 1), 0, pending=False)
+    dues_ms = []
+    for now_ms, hears in ((100, True), (250, False), (300, True)):
+        if hears:
+            pace.hear(event(1, 1, 1))
+        dues_ms.append(pace.due_ns(now_ms * MS_NS, pending=False, unsent=False, input_ns=None) // MS_NS)
+    assert dues_ms == [400, 400, 300]
