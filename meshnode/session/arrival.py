@@ -30,6 +30,11 @@ class Arrival:
     def view_id(self) -> bytes:
         return tagged_hash("view", encode_part(self._barrier.view) if self._barrier else b"")[:PREFIX_BYTES]
 
+    @property
+    def is_counted_on(self) -> bool:
+        """Whether the others may have started with this node as a member."""
+        return self._barrier is not None and self._barrier.has_signed
+
     def hear(self, peer: bytes, part: Founding | Welcome, now_ns: int) -> bool:
         """True if there is something new to tell the others or to decide on."""
         terms, barrier = self._around.terms, self._barrier

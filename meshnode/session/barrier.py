@@ -49,6 +49,10 @@ class Barrier:
         return tuple(seat for seat, value in enumerate(awaited) if not value)
 
     @property
+    def has_signed(self) -> bool:
+        return bool(self._signatures[self._seat])
+
+    @property
     def charter(self) -> Charter | None:
         return Charter(self._genesis, tuple(self._signatures)) if all(self._signatures) else None
 

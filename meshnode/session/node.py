@@ -216,7 +216,7 @@ class Node(Player):
             self._finish(attendance.ending)
         elif attendance is None and self.leaving:
             self._give_up_ns = self._give_up_ns or now_ns + LEAVE_NS
-            if now_ns >= self._give_up_ns or self.has_said_all:
+            if now_ns >= self._give_up_ns or (self.has_said_all and not self._arrival.is_counted_on):
                 self._finish(Ended("left before the start", None))
 
     def _finish(self, ending: Ended) -> None:

@@ -311,3 +311,16 @@ def test_catching_up_ends_by_way_of_another_peer_when_one_lies_or_has_dropped_it
     match.run_until(lambda: plays(match, 4, watcher=2), timeout_s=5)
     goes_on(match)
     assert match[4].ticks[0].number == 0 and not match[4].messages
+
+
+def test_a_founder_who_leaves_during_the_start_stalls_nobody():
+    starts = 0
+    for leave_ms in range(0, 200, 10):
+        match = Match(2, delay_ms=20, tick_rate=10)
+        match.set_link(0, 1, both_ways=False, delay_ms=45)
+        match.run_for(leave_ms / 1000)
+        match[1].leave()
+        match.run_for(2)
+        assert match[1].ended and (match[0].tick >= 5 or not match[0].started), leave_ms
+        starts += bool(match[0].started)
+    assert 0 < starts < 20
