@@ -10,8 +10,8 @@ from meshnode.inputs import rules_for, schema_for
 from meshnode.ticks.inputclock import MAX_QUEUED_INPUTS
 from meshnode.ticks.notices import Clock, Provisional, Seed
 from meshnode.ticks.records import FRESH, MISSING, REPEATED
-from meshnode.ticks.stream import SECOND_NS
 from meshnode.trust.terms import Terms
+from meshnode.units import SECOND_NS
 
 # From a seat's last known input and its age in ticks, to controls or a payload.
 Predictor = Callable[[Input, int], Mapping[str, Any] | bytes]

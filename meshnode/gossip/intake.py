@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
+from meshnode.buckets import Buckets
 from meshnode.dag.event import Event, is_signed_by
 from meshnode.dag.graph import Graph
 from meshnode.dag.wire import WireEvent
-from meshnode.gossip.allowance import Allowance
 
 MAX_EVENTS_PER_SECOND = 2000  # from one creator; twice what an honest one makes
 EVENT_COST_BYTES = 2048  # charged on top of the payload, so that the limits below bound counts too
@@ -41,7 +41,7 @@ class Intake:
         self._epoch_id = epoch_id
         self._keys = event_keys
         self._accept = accept
-        self._rates = [Allowance(MAX_EVENTS_PER_SECOND, MAX_EVENTS_PER_SECOND) for _ in event_keys]
+        self._rates = Buckets(MAX_EVENTS_PER_SECOND, MAX_EVENTS_PER_SECOND)
         self._orphans: dict[Parent, dict[tuple[int, bytes], Orphan]] = {}  # by the parent that they lack
         self._orphan_bytes = [0] * len(event_keys)
         self._adoptable: list[Orphan] = []
@@ -130,7 +130,7 @@ class Intake:
             return (creator, wire.seq, sha256(signed).digest()) in self._orphans
         if source != creator:
             return self.unfinal_bytes[creator] < 4 * MAX_UNFINAL_BYTES
-        return self.unfinal_bytes[creator] < MAX_UNFINAL_BYTES and self._rates[creator].spend(1, now_ns)
+        return self.unfinal_bytes[creator] < MAX_UNFINAL_BYTES and self._rates.take(creator, now_ns)
 
     def _admit(
         self, wire: WireEvent, source: int, signed: bytes, parents: list[Event], self_parent: Event | None

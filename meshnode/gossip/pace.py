@@ -8,11 +8,11 @@ A member is waited for until it has taken the step that this node took last, unl
 waiting. Where distance sets the pace, steps overlap, and any news from a member will do.
 """
 
+from meshnode.buckets import Buckets
 from meshnode.dag.event import Event
-from meshnode.gossip.allowance import Allowance
 from meshnode.trust.terms import supermajority
+from meshnode.units import MS_NS
 
-MS_NS = 1_000_000
 MAX_EVENTS_PER_SECOND = 1000
 MAX_GAP_NS = 20 * MS_NS
 MAX_STRAGGLER_WAIT_NS = 60 * MS_NS
@@ -42,7 +42,7 @@ class Pace:
         self._straggler_wait_ns = self._gap_ns = self._rtt_ns = self._quorum_rtt_ns = self._lone_events = 0
         self._was_idle = True
         self._has_just_heard = False
-        self._allowance = Allowance(MAX_EVENTS_PER_SECOND, MAX_EVENTS_PER_SECOND // 4)
+        self._allowance = Buckets(MAX_EVENTS_PER_SECOND, MAX_EVENTS_PER_SECOND // 4)
         self._tune()
 
     def set_round_trips(self, typical_ns: int, quorum_ns: int) -> None:
@@ -92,10 +92,10 @@ class Pace:
         margin_ns = 2 * MS_NS + self._gap_ns // 2
         if input_ns is not None and not self.patience_ns and input_ns - max(due_ns, now_ns) < margin_ns:
             due_ns = input_ns
-        return max(due_ns, self._allowance.ready_ns)
+        return max(due_ns, self._allowance.ready_ns(None))
 
     def created(self, event: Event, now_ns: int, *, pending: bool) -> None:
-        self._allowance.spend(1, now_ns)
+        self._allowance.take(None, now_ns, may_overdraw=True)
         self._expected |= self.heard
         if self._quorum_ns is not None and self.last_ns is not None:
             took_ns = min(self._quorum_ns - self.last_ns, 2 * self._step_ns + MS_NS)  # or it was a stall

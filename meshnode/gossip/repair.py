@@ -10,13 +10,13 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from meshnode.buckets import Buckets
 from meshnode.dag.event import Event
 from meshnode.dag.graph import Graph
 from meshnode.dag.wire import Counts, WireEvent, to_wire
-from meshnode.gossip.allowance import Allowance
 from meshnode.gossip.intake import EVENT_COST_BYTES, Intake
+from meshnode.units import LONG_AGO_NS, MS_NS, NEVER_NS
 
-MS_NS = 1_000_000
 MAX_REPLY_BYTES = 1 << 20
 MAX_REPLY_BYTES_PER_SECOND = 16 << 20  # to one peer
 MAX_WANTED_HASHES = 16
@@ -25,7 +25,6 @@ TRIES_TO_ASK_FOR_ALL = 2
 BULK_NS_PER_BYTE = 4000  # a large event takes a while to arrive, and is costly to send twice
 MAX_BULK_DELAY_NS = 150 * MS_NS
 BULK_MEMORY_NS = 500 * MS_NS
-NEVER_NS = 1 << 63
 
 
 class Have(Struct, tag=1, array_like=True, gc=False):
@@ -55,14 +54,14 @@ class _Offer:
 class Repair:
     def __init__(self, graph: Graph, intake: Intake, tag: int, rtt_ns: Callable[[int], int]) -> None:
         self.due_ns = NEVER_NS
-        self._bulk_until_ns, self._bulk_delay_ns = -NEVER_NS, 0
+        self._bulk_until_ns, self._bulk_delay_ns = LONG_AGO_NS, 0
         self._graph = graph
         self._intake = intake
         self._tag = tag
         self._rtt_ns = rtt_ns
         self._offers: dict[int, _Offer] = {}
-        self._asked_until_ns = [-NEVER_NS] * len(graph.chains)
-        self._budgets = [Allowance(MAX_REPLY_BYTES_PER_SECOND, 4 * MAX_REPLY_BYTES) for _ in graph.chains]
+        self._asked_until_ns = [LONG_AGO_NS] * len(graph.chains)
+        self._budgets = Buckets(MAX_REPLY_BYTES_PER_SECOND, 4 * MAX_REPLY_BYTES)
 
     def note(self, peer: int, counts: Sequence[int], now_ns: int) -> None:
         """`peer` has at least this many events of each member."""
@@ -87,8 +86,8 @@ class Repair:
         return wants
 
     def answer(self, peer: int, want: Want, now_ns: int) -> list[WireEvent]:
-        graph, budget = self._graph, self._budgets[peer]
-        if not budget.spend(16 * EVENT_COST_BYTES, now_ns):
+        graph = self._graph
+        if not self._budgets.take(peer, now_ns, 16 * EVENT_COST_BYTES):
             return []
         events: list[Event] = []
         for hash in want.hashes:  # newest first, as the asker takes only what it knows that it needs
@@ -107,7 +106,7 @@ class Repair:
                 break
             size += EVENT_COST_BYTES + len(event.payload)
             reply.append(to_wire(event, self._tag, len(graph.chains), with_hashes=want.with_hashes))
-        budget.spend(size, now_ns)
+        self._budgets.take(peer, now_ns, size, may_overdraw=True)
         return reply
 
     def _review(self, peer: int, offer: _Offer, counts: tuple[int, ...], now_ns: int) -> Want | None:

@@ -10,11 +10,11 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from meshnode.trust.terms import MAX_PLAYERS
+from meshnode.units import LONG_AGO_NS
 
 QUIET_NS = 300_000_000
 LOSS_MEMORY_NS = 4_000_000_000
 FAR_RTT_NS = 80_000_000  # a loss costs so much on such a link that it counts as lossy from the start
-_LONG_AGO_NS = -(1 << 62)
 
 
 class Wishes(Struct, tag=3, array_like=True, gc=False):
@@ -44,7 +44,7 @@ class Routes:
         """`source` was the first to bring an event of `creator`."""
         if self.forwarder.get(creator) != source:
             last_ns = max(
-                self._direct_ns.get(creator, _LONG_AGO_NS), self._forwarded_ns.get(creator, _LONG_AGO_NS)
+                self._direct_ns.get(creator, LONG_AGO_NS), self._forwarded_ns.get(creator, LONG_AGO_NS)
             )
             if now_ns - last_ns < QUIET_NS:
                 return
@@ -66,4 +66,4 @@ class Routes:
                 self.followers.setdefault(creator, set()).add(seat)
 
     def _is_lossy(self, seat: int, now_ns: int) -> bool:
-        return now_ns - self._loss_ns.get(seat, _LONG_AGO_NS) < LOSS_MEMORY_NS
+        return now_ns - self._loss_ns.get(seat, LONG_AGO_NS) < LOSS_MEMORY_NS

@@ -18,13 +18,13 @@ from meshnode.net.quic import pick_engine
 from meshnode.net.socket_io import MAX_READS, SocketIo
 from meshnode.net.transport import Path
 from meshnode.trust.identity import Identity
+from meshnode.units import NEVER_NS
 
 __all__ = ["Impairment", "Links", "ask", "bind_udp", "resolve"]
 
 SOCKET_BUFFER_BYTES = 4 << 20
 RESOLVE_EVERY_S = 5.0  # while a name's peer has no link
 CLOSE_WAIT_S = 1.0
-NEVER_NS = 2**62
 
 T = TypeVar("T")
 

@@ -6,13 +6,14 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 
+from meshnode.buckets import Buckets
 from meshnode.net import hello
 from meshnode.net.address import Address, HostPort, format_address, host_port
 from meshnode.net.endpoint import Endpoint
 from meshnode.net.udp import ask, bind_udp, resolve
 from meshnode.relayfallback import messages as wire
 from meshnode.relayfallback.guest import Guest
-from meshnode.relayfallback.limits import Buckets, Limits, origin_of
+from meshnode.relayfallback.limits import Limits, origin_of
 from meshnode.relayfallback.lobbies import Contact, Lobbies
 from meshnode.relayfallback.messages import CONTROL
 

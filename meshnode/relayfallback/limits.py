@@ -1,7 +1,7 @@
 """What a relay allows. An address is an IPv4 address or an IPv6 /64."""
 
 import ipaddress
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 
 from meshnode.net.address import Address, host_port
@@ -27,29 +27,6 @@ class Limits:
     stored_bytes_per_session: int = 1024 * MIB
     stored_bytes_per_address: int = 4096 * MIB
     stored_bytes: int = 16_384 * MIB
-
-
-class Buckets:
-    """A token bucket for each key: `rate` a second on average, and `burst` at once."""
-
-    def __init__(self, rate: float, burst: float) -> None:
-        self._cost_ns = 1e9 / rate
-        self._burst_ns = burst * self._cost_ns
-        self._full_at_ns: dict[Hashable, float] = {}
-
-    def has(self, key: Hashable, now_ns: int) -> bool:
-        return self._full_at_ns.get(key, now_ns) + self._cost_ns - now_ns <= self._burst_ns
-
-    def take(self, key: Hashable, now_ns: int, amount: int = 1) -> bool:
-        full_at_ns = self._full_at_ns.get(key, 0)
-        full_at_ns = (full_at_ns if full_at_ns > now_ns else now_ns) + amount * self._cost_ns
-        if full_at_ns - now_ns > self._burst_ns:
-            return False
-        self._full_at_ns[key] = full_at_ns
-        return True
-
-    def forget_full(self, now_ns: int) -> None:
-        self._full_at_ns = {key: at_ns for key, at_ns in self._full_at_ns.items() if at_ns > now_ns}
 
 
 def origin_of(address: Address) -> str:

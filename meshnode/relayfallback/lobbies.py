@@ -12,16 +12,17 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
+from meshnode.buckets import Buckets
 from meshnode.net.address import HostPort
 from meshnode.relayfallback import messages as wire
 from meshnode.relayfallback.codes import new_code, parse_code
-from meshnode.relayfallback.limits import Buckets, Limits, site_of
+from meshnode.relayfallback.limits import Limits, site_of
 from meshnode.relayfallback.room import DEFAULT_MAX_PLAYERS, NO_BROWSERS, Room
 from meshnode.relayfallback.topology import Topology
 from meshnode.trust.identity import tagged_hash
 from meshnode.trust.terms import Settings
+from meshnode.units import MS_NS, SECOND_NS
 
-SECOND_NS = 1_000_000_000
 SWEEP_NS = SECOND_NS // 4
 PUBLISH_NS = SECOND_NS // 100  # changes closer together than this share their messages
 ABSENCE_NS = 10 * SECOND_NS  # then a silent member is out of a lobby
@@ -106,9 +107,8 @@ class Lobbies:
         is_refusal = key not in self.visits
         try:
             op = wire.decode_op(frame)
-            if not self._ops.take(
-                (key, isinstance(op, wire.Reach)), now_ns
-            ):  # chatter must not cost a report
+            bucket = key, isinstance(op, wire.Reach)  # chatter must not cost a report
+            if not self._ops.take(bucket, now_ns):
                 self.refusals["ops"] += 1
                 raise ValueError(f"over the limit of {self._limits.ops_per_member_per_s} lobby ops a second")
             is_refusal = isinstance(op, wire.Enter)
@@ -176,7 +176,7 @@ class Lobbies:
         place = self.places.get(parse_code(join.code))
         if place is None or key.hex() not in place.room.members:
             # Past the limit a right code fails too, or the limit would slow no guesser.
-            if not (self._guesses.has(origin, now_ns) and self._site_guesses.has(site_of(origin), now_ns)):
+            if now_ns < max(self._guesses.ready_ns(origin), self._site_guesses.ready_ns(site_of(origin))):
                 self.refusals["wrong_codes"] += 1
                 raise ValueError("too many wrong codes from your address; wait a minute and try again")
             if place is None:
@@ -272,8 +272,6 @@ class Lobbies:
             self._line.tell(key, wire.encode(wire.Refused(reason)))
 
     def _sweep(self, now_ns: int) -> None:
-        for buckets in (self._guesses, self._site_guesses, self._openings, self._ops):
-            buckets.forget_full(now_ns)
         for key, visit in self.visits.items():
             contact = self._line.contact(key, now_ns)
             public = (contact and contact.public) or visit.public
@@ -292,7 +290,7 @@ class Lobbies:
             return
         if room.terms is None and place.full_since_ns is not None:
             self._changed.setdefault(place, False)
-        patience_ns = ABANDONED_NS + room.settings.stall_timeout_ms * 1_000_000 if room.terms else ABSENCE_NS
+        patience_ns = ABANDONED_NS + room.settings.stall_timeout_ms * MS_NS if room.terms else ABSENCE_NS
         for key in [key for key, seen_ns in place.seen_ns.items() if now_ns - seen_ns > patience_ns]:
             if room.code in self.places:
                 self._remove(place, key, "the lobby heard nothing from you for too long")

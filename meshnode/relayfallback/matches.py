@@ -14,8 +14,7 @@ from meshnode.relayfallback.limits import Limits
 from meshnode.relayfallback.room import Room
 from meshnode.trust.identity import Identity
 from meshnode.trust.notary import Notary, Petition
-
-NEVER_NS = 2**62
+from meshnode.units import NEVER_NS
 
 log = logging.getLogger("meshnode")
 

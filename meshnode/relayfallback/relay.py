@@ -12,15 +12,17 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Protocol
 
+from meshnode.buckets import Buckets
 from meshnode.net.address import Address, host_port
 from meshnode.net.endpoint import Endpoint
 from meshnode.relayfallback.archive import Archive
-from meshnode.relayfallback.limits import MIB, Buckets, Limits, origin_of
-from meshnode.relayfallback.lobbies import SECOND_NS, Contact, Lobbies, Visit
+from meshnode.relayfallback.limits import MIB, Limits, origin_of
+from meshnode.relayfallback.lobbies import Contact, Lobbies, Visit
 from meshnode.relayfallback.matches import Matches
 from meshnode.relayfallback.messages import CARRY, CONTROL
 from meshnode.relayfallback.room import Room
 from meshnode.trust.identity import KEY_BYTES, Identity
+from meshnode.units import SECOND_NS
 
 MAX_FRAME_BYTES = 3 * MIB
 FRAME_COST_BYTES = 256  # charged on top of each frame's size, so that the byte rates bound frame rates too
@@ -224,8 +226,6 @@ class Relay:
         return result
 
     def _tidy(self, now_ns: int) -> None:
-        for buckets in (self._handshakes, self._from_member, self._session, self._address, self._to_member):
-            buckets.forget_full(now_ns)
         outside = [key for key in (*self.origins, *self.browsers) if key not in self.lobbies.visits]
         self._outside_ns = {key: self._outside_ns.get(key, now_ns) for key in outside}
         for key in outside:

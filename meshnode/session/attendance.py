@@ -15,8 +15,8 @@ from meshnode.ticks import items
 from meshnode.ticks.notices import Ended, LinkStatus, Seated, Started, Status
 from meshnode.ticks.player import Player
 from meshnode.trust.checkpoint import Charter, Checkpoint
+from meshnode.units import MS_NS, NEVER_NS
 
-MS_NS = 1_000_000
 DRAIN_NS = 3200 * MS_NS  # a leaver's last inputs may be named up to 3 s ahead
 LEAVE_NS = 4500 * MS_NS  # how long a leaver waits for the others while nothing of its own becomes final
 LINGER_NS = 1000 * MS_NS
@@ -78,7 +78,7 @@ class Attendance:
 
     def poll(self, now_ns: int) -> int:
         sitting = self.sitting
-        wake_ns = 1 << 63 if self.ending else sitting.play(now_ns)
+        wake_ns = NEVER_NS if self.ending else sitting.play(now_ns)
         if checkpoint := sitting.ended_with:
             sitting.ended_with, wake_ns = None, now_ns
             self.take_closing(self._around.identity.public, checkpoint, now_ns)

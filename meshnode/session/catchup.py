@@ -6,7 +6,7 @@ claims to be ahead and delivers nothing, is passed over for the next.
 
 from collections.abc import Callable
 
-from meshnode.gossip.allowance import Allowance
+from meshnode.buckets import Buckets
 from meshnode.gossip.mail import Mail, encode_part
 from meshnode.net.transport import MAX_FRAME_BYTES
 from meshnode.session.frames import Chunk, Fetch, Segment, Shortcut
@@ -15,8 +15,8 @@ from meshnode.ticks.records import decode_record
 from meshnode.ticks.state import state_hash
 from meshnode.trust.checkpoint import Checkpoint, TrustError
 from meshnode.trust.terms import Genesis
+from meshnode.units import MS_NS
 
-MS_NS = 1_000_000
 MAX_UNVERIFIED_BYTES = 128 << 20
 SERVED_BYTES_PER_SECOND = 32 << 20  # to all askers together, so that they cannot slow the match
 FETCHES_PER_SECOND = 200  # from one asker
@@ -40,16 +40,13 @@ class Source:
         self._journal = journal
         self._mail = mail
         self._waiting: dict[bytes, Fetch] = {}
-        self._rates: dict[bytes, Allowance] = {}
-        self._budget = Allowance(SERVED_BYTES_PER_SECOND, SERVED_BYTES_PER_SECOND // 8)
+        self._rates = Buckets(FETCHES_PER_SECOND, FETCHES_PER_SECOND // 4)
+        self._budget = Buckets(SERVED_BYTES_PER_SECOND, SERVED_BYTES_PER_SECOND // 8)
         self._latest = journal.latest
 
     def ask(self, peer: bytes, fetch: Fetch, now_ns: int) -> None:
-        if len(self._rates) >= MAX_ASKERS and peer not in self._rates:
-            self._rates.clear()
-        rate = self._rates.setdefault(peer, Allowance(FETCHES_PER_SECOND, FETCHES_PER_SECOND // 4))
         self._waiting.pop(peer, None)
-        answered = rate.spend(1, now_ns) and self._answer(peer, fetch, now_ns)
+        answered = self._rates.take(peer, now_ns) and self._answer(peer, fetch, now_ns)
         if not answered and len(self._waiting) < MAX_ASKERS:
             self._waiting[peer] = fetch
 
@@ -62,7 +59,7 @@ class Source:
 
     def _answer(self, peer: bytes, fetch: Fetch, now_ns: int) -> bool:
         journal = self._journal
-        if now_ns < self._budget.ready_ns:
+        if now_ns < self._budget.ready_ns(None):
             return False
         shortcut = journal.shortcut() if fetch.takes_snapshot else None
         if shortcut is None or len(part := encode_part(shortcut)) > MAX_FRAME_BYTES - 16:
@@ -76,7 +73,7 @@ class Source:
             if not segments and not state:
                 return False
             part = encode_part(Chunk(segments, state))
-        self._budget.spend(len(part), now_ns)
+        self._budget.take(None, now_ns, len(part), may_overdraw=True)
         self._mail.send(peer, part)
         return True
 

@@ -14,10 +14,10 @@ from typing import Any, TypeVar
 from meshnode.net.transport import Transport
 from meshnode.session.engine import Engine
 from meshnode.ticks.notices import Ended, GameEvent, LinkStatus, Seated, Started, Status
+from meshnode.units import MS_NS
 
-MILLISECOND_NS = 1_000_000
 MAX_SLEEP_MS = 60_000
-NEAR_NS = 8 * MILLISECOND_NS  # a timer that is set too early is moved only once it is this near
+NEAR_NS = 8 * MS_NS  # a timer that is set too early is moved only once it is this near
 
 _ABOUT_LINKS = frozenset({Status, Started, Seated})
 
@@ -112,7 +112,7 @@ class Driver:
             self._timer.cancel()
         self._deadline_ns = deadline_ns
         # Loops count whole milliseconds. Rounding down would spin until the deadline.
-        sleep_ms = -((perf_counter_ns() - deadline_ns) // MILLISECOND_NS)
+        sleep_ms = -((perf_counter_ns() - deadline_ns) // MS_NS)
         self._timer = self._loop.call_later(max(0, min(sleep_ms, MAX_SLEEP_MS)) / 1000, self._on_timer)
 
     def _on_timer(self) -> None:

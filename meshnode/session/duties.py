@@ -5,8 +5,8 @@ from meshnode.session.frames import Ticket
 from meshnode.session.liveness import Liveness
 from meshnode.ticks import items
 from meshnode.ticks.player import Player
+from meshnode.units import MS_NS
 
-MS_NS = 1_000_000
 REPORT_EVERY_NS = 500 * MS_NS
 MAX_TICKETS_PER_EPOCH = 256
 

@@ -16,9 +16,8 @@ from meshnode.ticks.rules import InputRules
 from meshnode.ticks.state import LedgerState
 from meshnode.trust.identity import Identity, tagged_hash
 from meshnode.trust.terms import Member, Roster, Terms
+from meshnode.units import MS_NS, NEVER_NS
 from meshnode.voting.hashgraph import Hashgraph
-
-MS_NS = 1_000_000
 
 
 @dataclass
@@ -146,7 +145,7 @@ class Epoch:
 
     def _needs_rounds_at_ns(self) -> int:
         ticks, joins = self.ledger.needs_rounds_at_ns(), self.membership.needs_rounds_at_ns()
-        return min(1 << 62 if ticks is None else ticks, 1 << 62 if joins is None else joins)
+        return min(NEVER_NS if ticks is None else ticks, NEVER_NS if joins is None else joins)
 
     def _accept(self, event: Event) -> bool:
         self.hashgraph.place(event)

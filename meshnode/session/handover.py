@@ -15,7 +15,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from meshnode.gossip.allowance import Allowance
+from meshnode.buckets import Buckets
 from meshnode.gossip.mail import encode_part
 from meshnode.session.epoch import Surroundings
 from meshnode.session.frames import Proposal
@@ -23,8 +23,8 @@ from meshnode.trust.checkpoint import Checkpoint, RosterHistory, Statement, may_
 from meshnode.trust.identity import recover, tagged_hash
 from meshnode.trust.notary import Petition, Ruling
 from meshnode.trust.terms import Member, Roster, supermajority
+from meshnode.units import MS_NS
 
-MS_NS = 1_000_000
 REPEAT_NS = 150 * MS_NS
 FRESH_NS = 1000 * MS_NS
 PROPOSALS_PER_SECOND = 1000  # from one peer
@@ -48,7 +48,8 @@ class Handover:
         self._relay = around.terms.settings.relay_key
         self._where = tagged_hash("handover", history.lineage, history.epoch.to_bytes(8, "little"))
         self._heard: dict[Member, tuple[Proposal, int]] = {}
-        self._rates = {member.identity: Allowance(PROPOSALS_PER_SECOND, 200) for member in history.roster}
+        self._rates = Buckets(PROPOSALS_PER_SECOND, 200)
+        self._identities = {member.identity for member in history.roster}
         self._own: Proposal | None = None
         self._sent_ns = 0
         self._petitioned: tuple[Checkpoint | None, int] | None = None
@@ -65,12 +66,12 @@ class Handover:
         member, known = proposal.member, self._heard.get(proposal.member)
         if proposal.where != self._where or member.identity == self._around.identity.public:
             return False
-        if (known and known[0].counter >= proposal.counter) or source not in self._rates:
+        if (known and known[0].counter >= proposal.counter) or source not in self._identities:
             return False
         if not any((each.seat, each.identity) == (member.seat, member.identity) for each in self._roster):
             return False
         if (
-            not self._rates[source].spend(1, now_ns)
+            not self._rates.take(source, now_ns)
             or recover(_digest(proposal), proposal.signature) != member.identity
         ):
             return False

@@ -125,7 +125,8 @@ class Journal:
         if self._offer is None:
             return None
         checkpoint, data = self._offer
-        return Shortcut([*self.log.trust_before(checkpoint.statement.epoch), checkpoint], data)
+        trust = self.log.trust_before(checkpoint.statement.epoch)
+        return None if trust is None else Shortcut([*trust, checkpoint], data)
 
     def take_shortcut(self, genesis: Genesis, shortcut: Shortcut) -> None:
         """Start from a peer's snapshot. Raises ValueError, and changes nothing, unless it checks out."""

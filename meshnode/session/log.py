@@ -2,6 +2,7 @@
 
 import sqlite3
 import weakref
+from collections import deque
 
 import msgspec
 
@@ -9,6 +10,7 @@ from meshnode.session.frames import Segment
 from meshnode.trust.checkpoint import Checkpoint
 
 MAX_LOG_BYTES = 1 << 30
+MAX_ROSTER_CHANGES = 4096
 CHUNK_BYTES = 1 << 18
 
 _SCHEMA = """
@@ -26,7 +28,7 @@ class StreamLog:
     """Past `max_bytes` the oldest records go, and on a full disk all of them. The roster's history stays."""
 
     def __init__(self, max_bytes: int = MAX_LOG_BYTES) -> None:
-        self._trust: list[Checkpoint] = []
+        self._trust: deque[Checkpoint] = deque(maxlen=MAX_ROSTER_CHANGES)
         self._next_id = 0
         self._open(max_bytes)
 
@@ -60,8 +62,10 @@ class StreamLog:
             self._start_over()
             return []
 
-    def trust_before(self, epoch: int) -> list[Checkpoint]:
-        """The closings that lead from the genesis to the roster of `epoch`."""
+    def trust_before(self, epoch: int) -> list[Checkpoint] | None:
+        """The closings that lead from the genesis to the roster of `epoch`. None if there are too many."""
+        if len(self._trust) == self._trust.maxlen:
+            return None
         return [each for each in self._trust if each.statement.epoch < epoch]
 
     def _open(self, max_bytes: int) -> None:

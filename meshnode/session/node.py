@@ -8,9 +8,9 @@ keeps the heartbeat.
 import os
 from collections.abc import Callable
 
+from meshnode.buckets import Buckets
 from meshnode.dag.event import EventKey
 from meshnode.dag.wire import WireEvent
-from meshnode.gossip.allowance import Allowance
 from meshnode.gossip.mail import encode_part
 from meshnode.gossip.parity import Parity
 from meshnode.gossip.repair import Have, Want
@@ -27,8 +27,8 @@ from meshnode.ticks.notices import Ended
 from meshnode.ticks.player import Player
 from meshnode.trust.identity import Identity
 from meshnode.trust.terms import Terms
+from meshnode.units import LONG_AGO_NS, MS_NS
 
-MS_NS = 1_000_000
 HEARTBEAT_NS = 250 * MS_NS
 BUSY_HEARTBEAT_NS = 80 * MS_NS  # while starting, joining, stalled or leaving
 PROMPT_NS = 5 * MS_NS  # news brings the next heartbeat forward, but no closer to the last than this
@@ -60,8 +60,8 @@ class Node(Player):
         self._log = log or StreamLog()
         self._from_snapshot = from_snapshot
         self._known = dict.fromkeys(terms.seats)
-        self._rates: dict[bytes, Allowance] = {}
-        self._beat_ns = self._review_ns = -(1 << 62)  # the last heartbeat, and the next review
+        self._rates = Buckets(CONTROL_PARTS_PER_SECOND, CONTROL_PARTS_PER_SECOND // 4)
+        self._beat_ns = self._review_ns = LONG_AGO_NS  # the last heartbeat, and the next review
         # With no ticks, a heartbeat waits for the keepalive event, and an idle node wakes half as often.
         calm_ns = self._spaced(HEARTBEAT_NS) if terms.settings.tick_rate else 2 * HEARTBEAT_NS
         self._calm_ns = min(calm_ns, self.around.keepalive_ns * 9 // 8)
@@ -108,7 +108,7 @@ class Node(Player):
             if type(part) is WireEvent or type(part) is Parity:
                 if attendance:
                     attendance.sitting.take(peer, part, now_ns)
-            elif self._rate(peer).spend(1, now_ns):
+            elif self._rates.take(peer, now_ns):
                 self._hear(peer, part, now_ns)
                 attendance = self.attendance
 
@@ -128,13 +128,6 @@ class Node(Player):
                 wake_ns = now_ns
             mail.flush(self.outgoing)
         return wake_ns if wake_ns < self._review_ns else self._review_ns
-
-    def _rate(self, peer: bytes) -> Allowance:
-        if peer not in self._rates:
-            if len(self._rates) >= MAX_PEERS:
-                self._rates.clear()
-            self._rates[peer] = Allowance(CONTROL_PARTS_PER_SECOND, CONTROL_PARTS_PER_SECOND // 4)
-        return self._rates[peer]
 
     def _spaced(self, period_ns: int) -> int:
         """Heartbeats cost the square of the players, so a crowd sends fewer."""

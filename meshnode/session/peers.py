@@ -6,8 +6,8 @@ from statistics import median, median_low
 
 from meshnode.session.frames import Heartbeat
 from meshnode.trust.terms import supermajority
+from meshnode.units import MS_NS
 
-MS_NS = 1_000_000
 SILENCE_NS = 1000 * MS_NS
 FORGET_NS = 10_000 * MS_NS
 MAX_PEERS = 256  # players and spectators

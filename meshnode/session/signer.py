@@ -17,8 +17,8 @@ from meshnode.ticks.state import encode_state, state_hash
 from meshnode.ticks.stream import Tick
 from meshnode.trust.checkpoint import Checkpoint, Closing, Statement
 from meshnode.trust.terms import Roster
+from meshnode.units import MS_NS
 
-MS_NS = 1_000_000
 CHECKPOINT_NS = 250 * MS_NS
 CHECKPOINT_NS_PER_MEMBER = 30 * MS_NS  # each member checks every other's signature
 CHECKPOINT_BYTES = 4 << 20

@@ -26,9 +26,8 @@ from meshnode.ticks.records import FRESH, MISSING, REPEATED
 from meshnode.ticks.state import LedgerState, decode_state
 from meshnode.trust.checkpoint import Checkpoint
 from meshnode.trust.terms import Genesis, Roster
+from meshnode.units import MS_NS, NEVER_NS
 
-MS_NS = 1_000_000
-NEVER_NS = 1 << 63
 EARLY_EVENTS_KEPT = 8  # per peer, of an epoch that this node has not reached
 UNCONFIRMED_ROUNDS = 3
 

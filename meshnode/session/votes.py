@@ -1,6 +1,6 @@
 """Gathers members' signatures on this node's own statements into checkpoints."""
 
-from meshnode.gossip.allowance import Allowance
+from meshnode.buckets import Buckets
 from meshnode.session.frames import Vote
 from meshnode.trust.checkpoint import Checkpoint, Statement
 from meshnode.trust.identity import recover
@@ -14,7 +14,7 @@ class Tally:
     def __init__(self) -> None:
         self._own: dict[bytes, Statement] = {}
         self._votes: dict[bytes, dict[bytes, bytes]] = {}  # signer -> digest -> signature
-        self._rates: dict[bytes, Allowance] = {}
+        self._rates = Buckets(VOTES_PER_SECOND, VOTES_PER_SECOND)
 
     def open(self, statement: Statement, digest: bytes) -> None:
         self._own[digest] = statement
@@ -23,8 +23,7 @@ class Tally:
 
     def add(self, source: bytes, vote: Vote, voters: set[bytes], now_ns: int) -> bytes | None:
         """The signer of a vote that is valid and new."""
-        rate = self._rates.setdefault(source, Allowance(VOTES_PER_SECOND, VOTES_PER_SECOND))
-        signer = recover(vote.digest, vote.signature) if rate.spend(1, now_ns) else None
+        signer = recover(vote.digest, vote.signature) if self._rates.take(source, now_ns) else None
         return signer if signer in voters and signer and self.keep(signer, vote) else None
 
     def keep(self, signer: bytes, vote: Vote) -> bool:

@@ -19,9 +19,10 @@ from meshnode.gossip.repair import Have, Want
 from meshnode.session import frames
 from meshnode.session.epoch import Epoch
 from meshnode.session.node import Node
-from meshnode.sim.network import MS_NS, Host
+from meshnode.sim.network import Host
 from meshnode.ticks import items
 from meshnode.ticks.records import MessagesRecord, encode_record, pack_messages
+from meshnode.units import MS_NS
 
 HOUR_NS = 3_600_000 * MS_NS
 

@@ -11,14 +11,13 @@ from meshnode.game.module import Game
 from meshnode.game.player import Player, assert_agreed
 from meshnode.session.engine import Engine
 from meshnode.session.node import Node
-from meshnode.sim.network import MS_NS, Host, Link, Network
+from meshnode.sim.network import Host, Link, Network
 from meshnode.trust.identity import Identity
 from meshnode.trust.terms import MAX_PLAYERS, Settings, Terms
+from meshnode.units import SECOND_NS
 
 if TYPE_CHECKING:
     import networkx
-
-SECOND_NS = 1000 * MS_NS
 
 
 class Match:

@@ -15,13 +15,14 @@ from meshnode.relayfallback.relay import Relay
 from meshnode.relayfallback.uplink import UDP_FIRST_S
 from meshnode.session.engine import Engine
 from meshnode.session.ladder import make_engine
-from meshnode.sim.match import SECOND_NS, Match
+from meshnode.sim.match import Match
 from meshnode.sim.nat import KINDS, MAX_FRAME_BYTES, Kind, Machine, Pending, Router
 from meshnode.sim.network import Host
 from meshnode.sim.trial import Trial
 from meshnode.ticks.notices import Ended
 from meshnode.trust.identity import Identity
 from meshnode.trust.terms import Terms
+from meshnode.units import SECOND_NS
 
 
 class _Tunnel:

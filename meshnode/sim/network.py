@@ -13,7 +13,8 @@ from math import inf
 from random import Random
 from typing import Any, Protocol
 
-MS_NS = 1_000_000
+from meshnode.units import MS_NS
+
 DATAGRAM_BYTES = 1150
 HEADER_BYTES = 28 + 32  # IPv4 and UDP; QUIC's header, tag and frame
 MAX_QUEUE_NS = 250 * MS_NS  # a capped link drops datagrams that would wait longer

@@ -9,10 +9,11 @@ from meshnode.game.player import Player
 from meshnode.session.node import Node
 from meshnode.sim.audit import Transcript, Violation, audit
 from meshnode.sim.dishonest import CHEATS, adversarial_scheduler
-from meshnode.sim.match import SECOND_NS, Match
+from meshnode.sim.match import Match
 from meshnode.sim.network import Host
 from meshnode.sim.notarized import NotarizedMatch
 from meshnode.trust.terms import max_faulty
+from meshnode.units import SECOND_NS
 
 FAULT_SECONDS = 3.5
 RECOVERY_SECONDS = 30

@@ -8,8 +8,8 @@ from meshnode.ticks.notices import Clock, GameEvent, Provisional
 from meshnode.ticks.outbox import MAX_OUTBOX_ITEMS, Outbox
 from meshnode.ticks.records import FRESH, REPEATED
 from meshnode.ticks.rules import InputRules
-from meshnode.ticks.stream import SECOND_NS
 from meshnode.trust.terms import MAX_INPUT_DELAY_TICKS, Settings
+from meshnode.units import SECOND_NS
 
 
 class AutomaticDelay:

@@ -8,11 +8,11 @@ from meshnode.ticks.items import Input
 from meshnode.ticks.records import FRESH, MISSING, REPEATED, TickRecord
 from meshnode.ticks.rules import InputRules
 from meshnode.ticks.state import LedgerState, SeatState
-from meshnode.ticks.stream import SECOND_NS, SPAN_KEY_BYTES, carries_span_key
+from meshnode.ticks.stream import SPAN_KEY_BYTES, carries_span_key
 from meshnode.trust.identity import tagged_hash
 from meshnode.trust.terms import MAX_INPUT_DELAY_TICKS, Settings
+from meshnode.units import MS_NS, SECOND_NS
 
-MS_NS = 1_000_000
 BASE_GRACE_MS = 80
 MAX_GRACE_MS = 400
 MAX_PATIENCE_MS = 800

@@ -21,8 +21,8 @@ from meshnode.ticks.records import (
 )
 from meshnode.trust.identity import tagged_hash
 from meshnode.trust.terms import Count, Genesis, Seat
+from meshnode.units import SECOND_NS
 
-SECOND_NS = 1_000_000_000
 SPAN_SECONDS = 2
 SPAN_KEY_BYTES = 16
 

@@ -1,5 +1,6 @@
 from meshnode.dag.event import Event
-from meshnode.gossip.pace import MS_NS, Pace
+from meshnode.gossip.pace import Pace
+from meshnode.units import MS_NS
 
 NEAR_NS, FAR_NS = MS_NS // 2, 50 * MS_NS
 

@@ -1,6 +1,5 @@
 from meshnode.net.routes import PROBE_EVERY_NS, STALE_NS, Routes
-
-SECOND_NS = 1_000_000_000
+from meshnode.units import SECOND_NS
 
 
 def rounds(seconds, *, is_busy, is_answered):

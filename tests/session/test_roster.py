@@ -282,11 +282,24 @@ def test_a_joiner_starts_from_a_snapshot_that_the_members_agreed_on(kind):
     match.set_link(4, 0, delay_ms=1)  # the liar is nearest, so it is asked first
     match.join(4)
     match.run_until(lambda: match[4].tick > 160, timeout_s=6)
-    assert [snapshot.tick for snapshot in notices(match[4], Snapshot)] == [80] and match[4].ticks[
-        0
-    ].number == 81
+    assert [snapshot.tick for snapshot in notices(match[4], Snapshot)] == [80]
+    assert match[4].ticks[0].number == 81
     assert match[4].state.strides[1] > 50
     match.assert_agreed()
+
+
+@pytest.mark.parametrize("is_past", [False, True])
+def test_past_the_limit_of_roster_changes_a_joiner_plays_from_the_start(monkeypatch, is_past):
+    monkeypatch.setattr("meshnode.session.log.MAX_ROSTER_CHANGES", 1 if is_past else 2)
+    match = started(3, spectators=1)
+    match[2].leave()
+    match.run_until(tick=40)
+    for player in match.running:
+        player.engine.snapshot(35, b"state")
+    match.run_for(1)
+    match.join(3)
+    match.run_until(tick=120)
+    assert match[3].ticks[0].number == (0 if is_past else 36)
 
 
 def test_a_snapshot_that_too_few_members_back_is_not_served():

@@ -3,9 +3,8 @@
 from meshnode.relayfallback.chain.audience import Client
 from meshnode.relayfallback.chain.frames import LEAVE, PLAY, WATCH
 from meshnode.relayfallback.chain.writer import NO_CHANGES, Changes, Writer
-from meshnode.ticks.schedule import MS_NS
-from meshnode.ticks.stream import SECOND_NS
 from meshnode.trust.terms import Settings, supermajority
+from meshnode.units import MS_NS, SECOND_NS
 
 MAX_HOLD_NS = 3 * SECOND_NS  # for the rest to reconnect, once the first player has
 LEAVE_WAIT_NS = 3500 * MS_NS  # for enough members to sign a leaver's last checkpoint

@@ -5,9 +5,9 @@ the secret of its last commitment in the chain and commits to the next. So every
 the draw is asked for, and sent only afterwards. Whoever withholds shares picks among their subsets.
 """
 
-from meshnode.ticks.stream import SECOND_NS
 from meshnode.trust.identity import tagged_hash
 from meshnode.trust.terms import max_faulty
+from meshnode.units import SECOND_NS
 
 ROUND_PATIENCE_NS = SECOND_NS
 

@@ -13,11 +13,10 @@ from meshnode.ticks.items import Input
 from meshnode.ticks.notices import Ended, Started, Waiting
 from meshnode.ticks.player import Player
 from meshnode.ticks.rules import InputRules
-from meshnode.ticks.schedule import MS_NS
-from meshnode.ticks.stream import SECOND_NS
 from meshnode.trust.checkpoint import Charter, TrustError, founding_digest
 from meshnode.trust.identity import Identity
 from meshnode.trust.terms import Genesis, Terms
+from meshnode.units import MS_NS, SECOND_NS
 
 HELLO_INTERVAL_NS = 100 * MS_NS
 

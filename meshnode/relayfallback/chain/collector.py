@@ -7,7 +7,6 @@ checkpoints prove therefore follows a little behind the roster that plays.
 from msgspec.structs import replace
 
 from meshnode.relayfallback.chain.frames import Vouch
-from meshnode.ticks.stream import SECOND_NS
 from meshnode.trust.checkpoint import (
     Checkpoint,
     Closing,
@@ -18,6 +17,7 @@ from meshnode.trust.checkpoint import (
 )
 from meshnode.trust.identity import Identity, recover
 from meshnode.trust.terms import Genesis, Roster, supermajority
+from meshnode.units import SECOND_NS
 
 CHECKPOINT_INTERVAL_NS = 2 * SECOND_NS
 

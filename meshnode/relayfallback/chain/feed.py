@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from meshnode.relayfallback.chain.frames import HEARTBEAT_NS, Head, Sync
 from meshnode.relayfallback.chain.links import Extras, Header, Link
 from meshnode.relayfallback.chain.verifier import Verifier
-from meshnode.ticks.schedule import MS_NS
-from meshnode.ticks.stream import SECOND_NS
+from meshnode.units import MS_NS, SECOND_NS
 
 MAX_EARLY_BYTES = 16 << 20
 CONFIRM_BYTES = 1 << 20

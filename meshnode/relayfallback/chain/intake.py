@@ -6,6 +6,7 @@ Signatures are checked here as clients will check them, so that no player can sp
 from collections import defaultdict, deque
 from typing import cast
 
+from meshnode.buckets import Buckets
 from meshnode.relayfallback.chain.links import (
     FOLLOWS,
     MAX_NOTE_BYTES,
@@ -19,7 +20,6 @@ from meshnode.relayfallback.chain.links import (
     read_note,
 )
 from meshnode.relayfallback.chain.verifier import Tip
-from meshnode.relayfallback.limits import Buckets
 from meshnode.ticks.items import Input, Pause, Post, Ready
 from meshnode.ticks.records import count_messages
 from meshnode.ticks.rules import InputRules

@@ -23,10 +23,9 @@ from meshnode.ticks.items import Input, Item
 from meshnode.ticks.notices import Checkpointed, LinkStatus, Provisional, Status, first_seeds, seed_ahead
 from meshnode.ticks.player import Player
 from meshnode.ticks.rules import InputRules
-from meshnode.ticks.schedule import MS_NS
-from meshnode.ticks.stream import SECOND_NS
 from meshnode.trust.identity import Identity
 from meshnode.trust.terms import Genesis
+from meshnode.units import MS_NS, SECOND_NS
 
 STALLED_AFTER_NS = SECOND_NS
 STATUS_INTERVAL_NS = SECOND_NS

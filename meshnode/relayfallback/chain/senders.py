@@ -19,8 +19,8 @@ from meshnode.ticks.inputclock import with_carried
 from meshnode.ticks.items import Input
 from meshnode.ticks.outbox import Outbox
 from meshnode.ticks.rules import InputRules
-from meshnode.ticks.schedule import MS_NS
 from meshnode.trust.identity import Identity
+from meshnode.units import MS_NS
 
 REDUNDANT_INPUTS = 2  # earlier ones ride with each new input, so that a lost packet costs one tick's wait
 RESENT_NOTES = 32

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from meshnode.buckets import Buckets
 from meshnode.relayfallback.chain import frames
 from meshnode.relayfallback.chain.attendance import Attendance
 from meshnode.relayfallback.chain.audience import MAX_CLIENTS, Client
@@ -16,12 +17,10 @@ from meshnode.relayfallback.chain.beacon import ROUND_PATIENCE_NS
 from meshnode.relayfallback.chain.links import MALFORMED, encode
 from meshnode.relayfallback.chain.store import Log
 from meshnode.relayfallback.chain.writer import NO_CHANGES, Changes, Writer
-from meshnode.relayfallback.limits import Buckets
-from meshnode.ticks.schedule import MS_NS
-from meshnode.ticks.stream import SECOND_NS
 from meshnode.trust.checkpoint import Charter, founding_digest
 from meshnode.trust.identity import Identity, recover
 from meshnode.trust.terms import Genesis, Terms
+from meshnode.units import MS_NS, NEVER_NS, SECOND_NS
 
 MAX_STORED_BYTES = 1 << 30
 MAX_REQUESTS_PER_S = 3000  # of one client, where each input counts as one
@@ -33,7 +32,6 @@ PREVIEW_GAIN_NS = 8 * MS_NS  # an input waits for its tick if that is expected w
 BUSY_PREVIEW_GAIN_NS = 20 * MS_NS  # a busy relay keeps its time for ticks
 LINGER_NS = 2 * SECOND_NS  # for the last checkpoint, and for clients to fetch the last link
 MAX_LINGER_NS = 60 * SECOND_NS
-NEVER_NS = 2**62
 
 
 class Sequencer:
@@ -240,7 +238,6 @@ class Sequencer:
     def _review(self) -> None:
         tip, now_ns, attendance = self._tip, self._now_ns, self._attendance
         stall_ns = self._settings.stall_timeout_ms * MS_NS
-        self._budgets.forget_full(now_ns)
         self._clients = {
             key: client
             for key, client in self._clients.items()

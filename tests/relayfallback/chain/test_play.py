@@ -9,7 +9,8 @@ from meshnode.relayfallback.chain.frames import DATAGRAM_BYTES
 from meshnode.sim.chain import ChainMatch
 from meshnode.ticks.notices import Clock, Desync, Paused, Provisional, Seed, Status, Waiting
 from meshnode.ticks.records import FRESH, MISSING, REPEATED
-from meshnode.ticks.stream import SECOND_NS, Tick
+from meshnode.ticks.stream import Tick
+from meshnode.units import SECOND_NS
 
 SCHEMA = json.dumps(
     {

@@ -25,10 +25,11 @@ from meshnode.relayfallback.chain.store import ChainStore
 from meshnode.relayfallback.chain.verifier import ChainError
 from meshnode.ticks.items import Pause
 from meshnode.ticks.notices import Checkpointed, Ended, Seed, Started
-from meshnode.ticks.stream import SECOND_NS, Final, Tick
+from meshnode.ticks.stream import Final, Tick
 from meshnode.trust.checkpoint import Closing, RosterHistory
 from meshnode.trust.identity import Identity
 from meshnode.trust.terms import Member
+from meshnode.units import SECOND_NS
 from tests.relayfallback.chain.recorded import Recorded
 
 MATCH = Recorded()
