@@ -82,7 +82,7 @@ class Attendance:
         if checkpoint := sitting.ended_with:
             sitting.ended_with, wake_ns = None, now_ns
             self.take_closing(self._around.identity.public, checkpoint, now_ns)
-        self.source.serve(now_ns)
+        wake_ns = min(wake_ns, self.source.serve(now_ns))
         if self._backlog:
             self._backlog.discard()
             if self.is_told:

@@ -15,7 +15,7 @@ from meshnode.ticks.records import decode_record
 from meshnode.ticks.state import state_hash
 from meshnode.trust.checkpoint import Checkpoint, TrustError
 from meshnode.trust.terms import Genesis
-from meshnode.units import MS_NS
+from meshnode.units import MS_NS, NEVER_NS
 
 MAX_UNVERIFIED_BYTES = 128 << 20
 SERVED_BYTES_PER_SECOND = 32 << 20  # to all askers together, so that they cannot slow the match
@@ -39,28 +39,33 @@ class Source:
     def __init__(self, journal: Journal, mail: Mail) -> None:
         self._journal = journal
         self._mail = mail
-        self._waiting: dict[bytes, Fetch] = {}
+        self._asked: dict[bytes, Fetch] = {}  # oldest first
+        self._waiting: dict[bytes, Fetch] = {}  # for the next checkpoint
         self._rates = Buckets(FETCHES_PER_SECOND, FETCHES_PER_SECOND // 4)
         self._budget = Buckets(SERVED_BYTES_PER_SECOND, SERVED_BYTES_PER_SECOND // 8)
         self._latest = journal.latest
 
-    def ask(self, peer: bytes, fetch: Fetch, now_ns: int) -> None:
+    def ask(self, peer: bytes, fetch: Fetch) -> None:
         self._waiting.pop(peer, None)
-        answered = self._rates.take(peer, now_ns) and self._answer(peer, fetch, now_ns)
-        if not answered and len(self._waiting) < MAX_ASKERS:
-            self._waiting[peer] = fetch
+        if len(self._asked) + len(self._waiting) < MAX_ASKERS or peer in self._asked:
+            self._asked[peer] = fetch
 
-    def serve(self, now_ns: int) -> None:
+    def serve(self, now_ns: int) -> int:
+        """Answer in turn, as far as the rates allow. Returns when to go on."""
         if self._latest is not self._journal.latest:
-            self._latest = self._journal.latest
-            self._waiting = {
-                p: fetch for p, fetch in self._waiting.items() if not self._answer(p, fetch, now_ns)
-            }
+            self._latest, self._asked, self._waiting = self._journal.latest, self._waiting | self._asked, {}
+        if not self._asked:
+            return NEVER_NS
+        for peer in list(self._asked):
+            if now_ns >= self._budget.ready_ns(None) and self._rates.take(peer, now_ns):
+                fetch = self._asked.pop(peer)
+                if not self._answer(peer, fetch, now_ns):
+                    self._waiting[peer] = fetch
+        ready_ns = min(map(self._rates.ready_ns, self._asked), default=NEVER_NS)
+        return max(ready_ns, self._budget.ready_ns(None), now_ns + MS_NS)
 
     def _answer(self, peer: bytes, fetch: Fetch, now_ns: int) -> bool:
         journal = self._journal
-        if now_ns < self._budget.ready_ns(None):
-            return False
         shortcut = journal.shortcut() if fetch.takes_snapshot else None
         if shortcut is None or len(part := encode_part(shortcut)) > MAX_FRAME_BYTES - 16:
             segments = journal.log.read(fetch.position, fetch.epoch, fetch.lineage)

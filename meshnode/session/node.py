@@ -152,7 +152,7 @@ class Node(Player):
             if peer in attendance.seats:
                 self.around.routes.grant(attendance.seats[peer], part, attendance.keys)
         elif isinstance(part, frames.Fetch):
-            attendance.source.ask(peer, part, now_ns)
+            attendance.source.ask(peer, part)
         elif attendance.ending:
             return
         elif isinstance(part, frames.Chunk | frames.Shortcut):

@@ -337,3 +337,14 @@ def test_a_founder_who_leaves_during_the_start_stalls_nobody():
         assert match[1].ended and (match[0].tick >= 5 or not match[0].started), leave_ms
         starts += bool(match[0].started)
     assert 0 < starts < 20
+
+
+def test_a_source_at_its_rate_limit_goes_on_as_soon_as_it_may(monkeypatch):
+    monkeypatch.setattr("meshnode.session.catchup.SERVED_BYTES_PER_SECOND", 4 << 20)
+    match = Match(1, spectators=1, tick_rate=0, window_kib=4096)
+    for _ in range(40):
+        match[0].send(bytes(100_000))
+    match.run_for(3)
+    match.join(1)
+    match.run_until(lambda: len(match[1].messages) == 40, timeout_s=1.3)
+    match.assert_agreed()
