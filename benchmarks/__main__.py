@@ -20,7 +20,14 @@ from meshnode.session.driver import run_loop
 
 DOOM = Path(__file__).parents[2] / "shared/data/traces/doom_deathmatch_4p.jsonl"
 SESSIONS = {"no ticks": {"tick_rate": 0}, "60 Hz ticks": {}}
-FEATURES = ("links", "rollback", "replay speed", "clients", "relay")  # each is a command of its own too
+FEATURES = (
+    "links",
+    "rollback",
+    "replay speed",
+    "clients",
+    "relay",
+    "growth",
+)  # each is a command of its own too
 
 
 def show(measure, result, target=""):

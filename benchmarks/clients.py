@@ -1,4 +1,4 @@
-"""What a sidecar adds, seen from each client: python -m benchmarks.clients (after `make clients`).
+"""What a sidecar adds, seen from each client: python -m benchmarks.clients [BYTES] (after `make clients`).
 
 One player sends a message and waits until it is final. The same is timed with the node inside the game's own
 process, and half of the difference is the cost each way. A machine's wake-up times drift, so the clients take
@@ -10,6 +10,7 @@ import re
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from functools import partial
@@ -23,13 +24,14 @@ from meshnode.testing.folder import write_session
 from tests.clients.toolchains import MESHNODE, ROOT, example, run, tool, typescript
 
 COUNT, ROUNDS = 200, 5
+SIZE_BYTES = int(sys.argv[1]) if sys.argv[1:] else 128
 WEBSOCKET_PING = """
 import { attach } from "meshnode-client";
 const sidecar = await attach(process.argv[1]), timesUs = [];
 while (timesUs.length < %d) {
   await new Promise((resolve) => setTimeout(resolve, 2));
   const sentMs = performance.now();
-  sidecar.send({ op: "send", data: btoa(" ".repeat(128)) });
+  sidecar.send({ op: "send", data: btoa(" ".repeat(%d)) });
   for await (const { event } of sidecar) if (event === "message") break;
   timesUs.push((performance.now() - sentMs) * 1000);
 }
@@ -56,7 +58,7 @@ async def in_process_us(files):
         for _ in range(COUNT):
             await asyncio.sleep(0.002)
             sent_ns = time.perf_counter_ns()
-            await session.send(bytes(128))
+            await session.send(bytes(SIZE_BYTES))
             await anext(batches)
             times_us.append((time.perf_counter_ns() - sent_ns) / 1000)
     return statistics.median(times_us)
@@ -67,7 +69,7 @@ def python_us(command):
     for _ in range(COUNT):
         time.sleep(0.002)
         sent_ns = time.perf_counter_ns()
-        child.op("send", data=bytes(128))
+        child.op("send", data=bytes(SIZE_BYTES))
         child.flush()
         while not any(line["event"] == "message" for line in child.read(None)):
             pass
@@ -99,14 +101,20 @@ def first_line_s(command):
 
 def main(files):
     solo = ["run", files.session, "--key", files.keys[0]]
-    node = [tool("node"), "--experimental-websocket", "--input-type=module", "-e", WEBSOCKET_PING % COUNT]
+    node = [
+        tool("node"),
+        "--experimental-websocket",
+        "--input-type=module",
+        "-e",
+        WEBSOCKET_PING % (COUNT, SIZE_BYTES),
+    ]
     ways = {
         "in process": lambda: run_loop(in_process_us(files)),
         "python, pipes": lambda: python_us([*MESHNODE, *solo]),
         "typescript, WebSocket": partial(attached_us, lambda at: [*node, at["url"]]),
     }
     for language in ("typescript", "csharp", "rust"):
-        ping = [*example(language, "ping"), str(COUNT)]
+        ping = [*example(language, "ping", optimised=True), str(COUNT), str(SIZE_BYTES)]
         ways[f"{language}, pipes"] = partial(printed_us, *ping, *MESHNODE, *solo)
         ways[f"{language}, TCP"] = partial(
             attached_us, lambda at, ping=ping: [*ping, "attach", str(at["port"]), at["token"]]

@@ -19,28 +19,28 @@ from meshnode.ticks.stream import Stream
 from meshnode.trust.checkpoint import Charter
 from meshnode.trust.terms import Genesis, Settings, Terms
 
-PLAYERS, DEPTH, FRAMES = 8, 8, 3000
+FRAMES = 3000
 TARGET_MS = 0.3
 SCHEMA = {"controls": [{"name": name, "type": "int8", "hint": "axis"} for name in "xy"]}
 
 
-def frame_times_ms(init, distinct_inputs):
+def frame_times_ms(init, distinct_inputs, players=8, depth=8, frames=FRAMES):
     game = Game(SimpleNamespace(init=init, step=lambda state, tick: state, SCHEMA=SCHEMA))
-    seats = tuple(bytes([seat]) * 33 for seat in range(PLAYERS))
-    genesis = Genesis(Terms(Settings(schema=game.schema_json), seats, PLAYERS), (b"",) * PLAYERS)
+    seats = tuple(bytes([seat]) * 33 for seat in range(players))
+    genesis = Genesis(Terms(Settings(schema=game.schema_json), seats, players), (b"",) * players)
     node = SimpleNamespace(checksum=lambda *_: None, snapshot=lambda *_: None)
     session = Session(node, Started(Charter(genesis, ()), 0, seats, "mesh", 0), game, Tuning())
     stream, rng, times, rows = Stream.start(genesis), random.Random(0), [], []
-    for tick in range(FRAMES):
+    for tick in range(frames):
         spots = [(rng.randrange(distinct_inputs // 2) * 2 + tick % 2) for _ in seats]  # never as before
         rows.append(tuple(game.schema.encode({"x": spot % 100, "y": spot // 100}) for spot in spots))
-    for late in range(-DEPTH, FRAMES):
-        present = late + DEPTH
+    for late in range(-depth, frames):
+        present = late + depth
         events = [Seed(present, stream.seed(present)), Clock(present, 0, 0)]
         if late >= 0:
             events += [Provisional(late, seat, FRESH, payload) for seat, payload in enumerate(rows[late])]
         if late >= 2:
-            record = TickRecord(bytes(PLAYERS), rows[late - 2], tuple(range(PLAYERS)))
+            record = TickRecord(bytes(players), rows[late - 2], tuple(range(players)))
             events.append(stream.append(record))
         began = time.perf_counter()
         for event in events:
@@ -49,7 +49,7 @@ def frame_times_ms(init, distinct_inputs):
         session.advance()
         session.planner.effects()
         times.append(((time.perf_counter() - taken) * 1000, (taken - began) * 1000))
-        assert late < 1 or session.planner.rollback == DEPTH
+        assert late < 1 or session.planner.rollback == depth
     return times[100:]
 
 

@@ -55,7 +55,7 @@ def test_the_folder_build_plays_with_no_python_on_the_path(tmp_path):
 
 @pytest.mark.parametrize("language", ["typescript", "csharp", "rust"])
 async def test_a_client_attaches_to_a_sidecar_that_a_launcher_started(language):
-    ping = [*example(language, "ping"), "3", "attach"]
+    ping = [*example(language, "ping"), "3", "128", "attach"]
     async with sidecars(1, options=["--listen"], tick_rate=0) as (node,):
         announced = await node.first("listening")
         with pytest.raises(AssertionError, match="the sidecar has gone"):

@@ -72,7 +72,7 @@ def csharp(source):
     return [tool("mono"), program]
 
 
-def example(language, name):
+def example(language, name, *, optimised=False):
     """The command that runs one of a client's examples."""
     if language == "python":
         return [sys.executable, CLIENTS / f"python/{name}.py"]
@@ -80,5 +80,7 @@ def example(language, name):
         return [tool("node"), typescript() / f"examples/{name}.mjs"]
     if language == "csharp":
         return csharp(CLIENTS / f"csharp/Samples~/{name.title()}/{name.title()}.cs")
-    cargo("build", "--examples")
-    return [shutil.which(name, path=CLIENTS / "rust/target/debug/examples")]
+    cargo("build", "--examples", *["--release"] * optimised)
+    return [
+        shutil.which(name, path=CLIENTS / "rust/target" / ("release" if optimised else "debug") / "examples")
+    ]

@@ -152,4 +152,4 @@ def test_a_creator_cannot_push_events_faster_than_the_limit():
     receiver, event = Receiver(), None
     for _ in range(MAX_EVENTS_PER_SECOND + 100):
         receiver.take(event := signed(3, event))
-    assert receiver.graph.counts()[3] == MAX_EVENTS_PER_SECOND + 1
+    assert receiver.graph.counts()[3] == MAX_EVENTS_PER_SECOND

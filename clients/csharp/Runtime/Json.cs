@@ -70,13 +70,16 @@ namespace Meshnode
 
         static string Quote(string text)
         {
-            var quoted = new StringBuilder("\"");
-            foreach (char each in text)
+            var quoted = new StringBuilder("\"", text.Length + 2);
+            int start = 0;
+            for (int at = 0; at < text.Length; at++)
             {
-                if (each >= ' ' && each <= '~' && each != '"' && each != '\\') quoted.Append(each);
-                else quoted.AppendFormat("\\u{0:x4}", (int)each);
+                char each = text[at];
+                if (each >= ' ' && each <= '~' && each != '"' && each != '\\') continue;
+                quoted.Append(text, start, at - start).AppendFormat("\\u{0:x4}", (int)each);
+                start = at + 1;
             }
-            return quoted.Append('"').ToString();
+            return quoted.Append(text, start, text.Length - start).Append('"').ToString();
         }
 
         /// <exception cref="FormatException">The text is not JSON.</exception>
@@ -136,6 +139,13 @@ namespace Meshnode
 
             string RestOfString()
             {
+                int end = text.IndexOf('"', at);
+                if (end >= 0 && text.IndexOf('\\', at, end - at) < 0) // as in all base64, which may be long
+                {
+                    string plain = text.Substring(at, end - at);
+                    at = end + 1;
+                    return plain;
+                }
                 var found = new StringBuilder();
                 for (char each = Next(); each != '"'; each = Next())
                     found.Append(each == '\\' ? Escaped(Next()) : each);

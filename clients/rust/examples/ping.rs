@@ -1,7 +1,7 @@
 //! Times messages from `send_message` until they are final, and prints the median.
 //!
-//!     cargo run --example ping -- COUNT meshnode run solo.toml --key me.key
-//!     cargo run --example ping -- COUNT attach PORT TOKEN
+//!     cargo run --example ping -- COUNT BYTES meshnode run solo.toml --key me.key
+//!     cargo run --example ping -- COUNT BYTES attach PORT TOKEN
 
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -10,14 +10,15 @@ use meshnode_client::{Event, Sidecar};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let args: Vec<String> = std::env::args().collect();
-    let mut sidecar = match args[2].as_str() {
-        "attach" => Sidecar::attach(args[3].parse()?, &args[4], 0)?,
-        command => Sidecar::start(Command::new(command).args(&args[3..]))?,
+    let mut sidecar = match args[3].as_str() {
+        "attach" => Sidecar::attach(args[4].parse()?, &args[5], 0)?,
+        command => Sidecar::start(Command::new(command).args(&args[4..]))?,
     };
     let mut times = Vec::new();
     for number in 0..args[1].parse::<u32>()? {
         std::thread::sleep(Duration::from_millis(2));
-        let data = format!("{number:<128}").into_bytes();
+        let mut data = number.to_string().into_bytes();
+        data.resize(args[2].parse()?, b' ');
         let sent = Instant::now();
         sidecar.send_message(&data);
         loop {

@@ -1,17 +1,17 @@
 // Times messages from `send` until they are final, and prints the median.
-//   node examples/ping.mjs COUNT meshnode run solo.toml --key me.key
-//   node examples/ping.mjs COUNT attach PORT TOKEN
+//   node examples/ping.mjs COUNT BYTES meshnode run solo.toml --key me.key
+//   node examples/ping.mjs COUNT BYTES attach PORT TOKEN
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { attachTcp, start } from "meshnode-client/node";
 
-const [count, command, ...args] = process.argv.slice(2);
+const [count, bytes, command, ...args] = process.argv.slice(2);
 const sidecar = await (command === "attach" ? attachTcp(Number(args[0]), args[1]) : start(command, args));
 const timesUs = [];
 
 while (timesUs.length < Number(count)) {
   await sleep(2);
-  const data = btoa(String(timesUs.length).padEnd(128));
+  const data = btoa(String(timesUs.length).padEnd(Number(bytes)));
   const sentMs = performance.now();
   sidecar.send({ op: "send", data });
   for await (const event of sidecar) {
