@@ -95,6 +95,8 @@ class Driver:
         self._deliver(events)
         if events and type(last := events[-1]) is Ended:
             self.finished.set_result(last)
+        elif deadline_ns <= now_ns:
+            self.wake()
         elif deadline_ns < self._deadline_ns or self._deadline_ns < min(deadline_ns, now_ns + NEAR_NS):
             self._set_timer(deadline_ns)
 

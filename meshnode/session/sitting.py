@@ -152,9 +152,8 @@ class Sitting:
         if epoch and now_ns < self._rest_ns <= epoch.gossip.repair.due_ns and epoch.is_waiting():
             return self._rest_ns  # most packets end here
         self._rest_ns = 0
-        was_full = not self._player.has_room
-        if self._run_rounds(now_ns) and was_full and self._player.has_room:
-            return now_ns  # the game fills the window first, so that all of it rides on the next witness
+        if self._run_rounds(now_ns):
+            return now_ns  # the game hears first, and what it answers rides on the next event
         epoch, player, start_ns = self.live, self._player, self._around.clock.start_ns
         wake_ns = NEVER_NS
         if self.current is not None and self.current is not epoch:

@@ -18,6 +18,7 @@ EXIT_TIMEOUT_S = 20.0
 MAX_LOG_BYTES = 1 << 16
 
 Event = dict[str, Any]
+_decode_lines = msgspec.json.Decoder().decode_lines
 # A folder build is its own interpreter.
 COMMAND = (sys.executable,) if getattr(sys, "frozen", False) else (sys.executable, "-m", "meshnode")
 
@@ -110,9 +111,9 @@ class SidecarProcess(asyncio.SubprocessProtocol):
         if fd == 2:
             self.log = (self.log + data)[-MAX_LOG_BYTES:]
         else:
-            *lines, self._partial = (self._partial + data).split(b"\n")
-            for line in lines:
-                self.on_event(msgspec.json.decode(line))
+            lines, _, self._partial = (self._partial + data).rpartition(b"\n")
+            for event in _decode_lines(lines):
+                self.on_event(event)
         self._changed.set()
 
     def connection_lost(self, exc: Exception | None) -> None:
