@@ -24,6 +24,7 @@ BULK_WAIT_FACTOR = 4  # in a flood, every other step carries whole windows, and 
 class Pace:
     def __init__(self, members: int, me: int, keepalive_ns: int) -> None:
         self.news = 0  # a bit for each member with an event that this node has not yet named
+        self.passed_over = 0  # the news that the next event leaves out
         self.heard = 0  # the members that the next event need not wait for
         self.last_ns: int | None = None
         self.stuck_ns = 0  # with no event for this long while something is pending, a packet was lost
@@ -37,6 +38,7 @@ class Pace:
         self._timeouts = [0] * members
         self._quorum = supermajority(members) - 1
         self._quorum_ns: int | None = None  # when a supermajority had been heard
+        self._woken_ns: int | None = None
         self._step_ns = 0  # how long that usually takes
         self._keepalive_ns = keepalive_ns
         self._straggler_wait_ns = self._gap_ns = self._rtt_ns = self._quorum_rtt_ns = self._lone_events = 0
@@ -67,8 +69,9 @@ class Pace:
         """When the next event is due. `input_ns` is when the next input is."""
         if self.last_ns is None:
             return now_ns
+        if not pending:
+            self._was_idle, self._woken_ns = True, None
         if not (pending or unsent):
-            self._was_idle = True
             due_ns = self.last_ns + self._keepalive_ns
             # Keepalives fall into step, and then a node wakes once for all of them.
             if self._has_just_heard and now_ns > due_ns - self._keepalive_ns // 2:
@@ -76,6 +79,10 @@ class Pace:
             self._has_just_heard = False
         elif self._was_idle:
             due_ns = self.last_ns + self._gap_ns
+            if self._awaited_step and self._expected & ~self.heard and not unsent:
+                # Those who came to rest a step behind are waking too. Going first would split the ballots.
+                self._woken_ns = self._woken_ns or now_ns
+                due_ns = self._woken_ns + self._straggler_wait_ns
         elif (self.heard if self.news else 0).bit_count() >= self._quorum:
             if self._quorum_ns is None:
                 self._quorum_ns = now_ns
@@ -103,7 +110,8 @@ class Pace:
             self._tune()
             self._count_timeouts()
         self._lone_events = 0 if self._quorum_ns is not None or self._was_idle else self._lone_events + 1
-        self.news, self.last_ns, self._quorum_ns, self._was_idle = 0, now_ns, None, not pending
+        self.news, self.last_ns, self._was_idle = self.passed_over, now_ns, not pending
+        self._quorum_ns = self._woken_ns = None
         self._await_step(self._step_of(event))
 
     def _step_of(self, event: Event) -> int:
@@ -111,11 +119,14 @@ class Pace:
 
     def _await_step(self, step: int) -> None:
         # To want news from those who took this step first would make the members take turns.
-        level = sum([1 << event.creator for event in self._newest if event and self._step_of(event) >= step])
+        level = self._members_at(step)
         if self._expected & ~level:
             self.heard, self._awaited_step = level, step if self.patience_ns else 0
-        else:  # with nobody behind, only news can help
-            self.heard = self._awaited_step = 0
+        else:  # with nobody behind, only news can help, and none comes from those who are ahead
+            self.heard, self._awaited_step = self._members_at(step + 1) if self.patience_ns else 0, 0
+
+    def _members_at(self, step: int) -> int:
+        return sum([1 << event.creator for event in self._newest if event and self._step_of(event) >= step])
 
     def _tune(self) -> None:
         self._straggler_wait_ns = min(2 * MS_NS + self._step_ns, MAX_STRAGGLER_WAIT_NS)

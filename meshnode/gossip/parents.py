@@ -18,7 +18,6 @@ class Parents:
         self._graph = graph
         self._pace = pace
         self._me = me
-        self._passed_over = 0  # a bit for each member with news that the last event left out
         self._needed_round = 0  # its fame will make every payload so far final
 
     def note_payload(self, event: Event) -> None:
@@ -27,9 +26,9 @@ class Parents:
     def choose(self, witnesses: Collection[Event], *, has_payload: bool) -> list[Event]:
         """`witnesses` are those of the round of this member's last event."""
         chains, forks, me = self._graph.chains, self._graph.forks, self._me
-        wanted, self._passed_over = self._pace.news | self._passed_over | 1 << me, 0
+        wanted, self._pace.passed_over = self._pace.news | 1 << me, 0
         if len(witnesses) == len(chains) and not forks and self._should_stay(chains[me][-1], has_payload):
-            self._passed_over = wanted
+            self._pace.passed_over = self._pace.news
             others = [witness for witness in witnesses if witness.creator != me]
             chosen = sorted([*others, chains[me][-1]], key=attrgetter("creator"))
         else:

@@ -65,3 +65,28 @@ def test_a_keepalive_that_is_half_due_goes_with_another_members():
             pace.hear(event(1, 1, 1))
         dues_ms.append(pace.due_ns(now_ms * MS_NS, pending=False, unsent=False, input_ns=None) // MS_NS)
     assert dues_ms == [400, 400, 300]
+
+
+def test_a_member_whose_round_was_just_decided_sends_at_once():
+    pace = pace_of_four(NEAR_NS)
+    pace.created(event(0, 5, 4), 0, pending=True)
+    assert pace.due_ns(1, pending=False, unsent=True, input_ns=None) <= 1
+
+
+def test_a_member_who_rests_a_step_ahead_lets_the_others_go_first():
+    pace = pace_of_four(NEAR_NS)
+    pace.created(event(0, 5, 1), 0, pending=False)
+    for member in (1, 2, 3):
+        assert not is_due(pace, 100 * MS_NS + member)
+        pace.hear(event(member, 5, 2))
+    assert is_due(pace, 101 * MS_NS)
+
+
+def test_the_last_to_take_a_step_does_not_wait_for_those_who_are_ahead():
+    pace = pace_of_four(NEAR_NS)
+    for member, round in ((1, 5), (2, 5), (3, 6)):
+        pace.hear(event(member, round, 4 if round == 5 else 1))
+    pace.created(event(0, 5, 4), 0, pending=True)
+    pace.hear(event(1, 6, 2))
+    pace.hear(event(2, 6, 3))
+    assert is_due(pace, 1)
