@@ -1,8 +1,15 @@
-"""The checkpointed stream on disk, for whoever needs to catch up. It is gone when the process ends."""
+"""The checkpointed stream on disk, for whoever needs to catch up. It is gone when the process ends.
+
+Segments lie in one file that is used as a ring, and SQLite keeps their index. As blobs they would be
+copied several times more, which costs a flood a seventh of its speed.
+"""
 
 import sqlite3
 import weakref
 from collections import deque
+from contextlib import suppress
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
 import msgspec
 
@@ -12,13 +19,13 @@ from meshnode.trust.checkpoint import Checkpoint
 MAX_LOG_BYTES = 1 << 30
 MAX_ROSTER_CHANGES = 4096
 CHUNK_BYTES = 1 << 18
+IN_MEMORY_BYTES = 1 << 20
 
 _SCHEMA = """
-PRAGMA page_size = 65536;
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
 PRAGMA cache_size = -1024;
-CREATE TABLE segments (id INTEGER PRIMARY KEY, end INTEGER, closes INTEGER, body BLOB);
+CREATE TABLE segments (offset INTEGER PRIMARY KEY, size INTEGER, end INTEGER, closes INTEGER);
 CREATE INDEX by_end ON segments (end);
 CREATE INDEX by_closing ON segments (closes) WHERE closes IS NOT NULL;
 """
@@ -29,7 +36,6 @@ class StreamLog:
 
     def __init__(self, max_bytes: int = MAX_LOG_BYTES) -> None:
         self._trust: deque[Checkpoint] = deque(maxlen=MAX_ROSTER_CHANGES)
-        self._next_id = 0
         self._open(max_bytes)
 
     def append(self, segment: Segment) -> None:
@@ -38,15 +44,16 @@ class StreamLog:
             self._trust.append(segment.checkpoint)
         closes = statement.epoch if statement and statement.closing else None
         body, end = msgspec.msgpack.encode(segment), segment.first + len(segment.records)
-        self._next_id += 1
-        self._bytes += len(body)
+        offset, ring_bytes = self._offset, self._max_bytes
         try:
-            while self._bytes > self._max_bytes and (oldest := self._one("SELECT min(id) FROM segments")):
-                self._bytes -= self._one("SELECT length(body) FROM segments WHERE id = ?", oldest) or 0
-                self._db.execute("DELETE FROM segments WHERE id = ?", (oldest,))
-            self._db.execute("INSERT INTO segments VALUES (?, ?, ?, ?)", (self._next_id, end, closes, body))
-        except sqlite3.DatabaseError:
+            self._db.execute("DELETE FROM segments WHERE offset < ?", (offset + len(body) - ring_bytes,))
+            self._db.execute("INSERT INTO segments VALUES (?, ?, ?, ?)", (offset, len(body), end, closes))
+            self._file.seek(offset % ring_bytes)
+            self._file.write(body)
+        except (OSError, sqlite3.DatabaseError):
             self._start_over()
+        else:  # the last segment of a lap may stick out past the ring's end
+            self._offset += min(len(body), ring_bytes - offset % ring_bytes)
 
     def read(self, position: int, epoch: int = 1 << 62, lineage: bytes = b"") -> list[Segment]:
         """About CHUNK_BYTES of what a reader lacks that is at `position`, in `epoch` of `lineage`."""
@@ -58,7 +65,7 @@ class StreamLog:
                 return [Segment(statement.position, [], checkpoint)]
         try:
             return self._segments(position, epoch)
-        except sqlite3.DatabaseError:  # a read can push earlier writes out of the cache
+        except (OSError, sqlite3.DatabaseError):  # a read can push earlier writes out of the cache
             self._start_over()
             return []
 
@@ -71,36 +78,47 @@ class StreamLog:
     def _open(self, max_bytes: int) -> None:
         # An empty name is SQLite's private temporary file.
         self._db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
-        self.close = weakref.finalize(self, self._db.close)  # a node that a test kills is never closed
+        self._file = SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
+        self.close = weakref.finalize(
+            self, _close, self._db, self._file
+        )  # a node that a test kills is never closed
         self._db.executescript(_SCHEMA)
-        self._bytes, self._max_bytes = 0, max_bytes
+        self._offset = 0  # it only grows, and counts whole laps
+        self._max_bytes = max_bytes
 
     def _start_over(self) -> None:
-        """With no journal, a failed write leaves the file corrupt. The match matters more than this log."""
+        """A failed write leaves the files corrupt. The match matters more than this log."""
         self.close()
-        self._open(self._bytes // 2)
+        self._open(min(self._offset, self._max_bytes) // 2 + 1)
 
     def _segments(self, position: int, epoch: int) -> list[Segment]:
         starts = [
-            self._one("SELECT id FROM segments WHERE end > ? ORDER BY end, id LIMIT 1", position),
-            self._one("SELECT id FROM segments WHERE closes >= ? ORDER BY closes, id LIMIT 1", epoch),
+            *self._db.execute(
+                "SELECT offset FROM segments WHERE end > ? ORDER BY end, offset LIMIT 1", (position,)
+            ),
+            *self._db.execute(
+                "SELECT offset FROM segments WHERE closes >= ? ORDER BY closes, offset LIMIT 1", (epoch,)
+            ),
         ]
-        first = min(filter(None, starts), default=self._next_id + 1)
-        segments, size = [], 0
-        for end, closes, body in self._db.execute(
-            "SELECT end, closes, body FROM segments WHERE id >= ?", (first,)
-        ):
-            if size >= CHUNK_BYTES:
+        segments, total = [], 0
+        rows = self._db.execute(
+            "SELECT * FROM segments WHERE offset >= ?", min(starts, default=(self._offset,))
+        )
+        for offset, size, end, closes in rows:
+            if total >= CHUNK_BYTES:
                 break
-            segment = msgspec.msgpack.decode(body, type=Segment)
+            self._file.seek(offset % self._max_bytes)
+            segment = msgspec.msgpack.decode(self._file.read(size), type=Segment)
             if end <= position:
                 if closes is None:
                     continue
                 segment = Segment(end, [], segment.checkpoint)
             segments.append(segment)
-            size += len(body)
+            total += size
         return segments
 
-    def _one(self, query: str, *values: int) -> int | None:
-        row = self._db.execute(query, values).fetchone()
-        return None if row is None else row[0]
+
+def _close(index: sqlite3.Connection, file: IO[bytes]) -> None:
+    index.close()
+    with suppress(OSError):  # what a full disk refused is still in the buffer
+        file.close()

@@ -1,10 +1,12 @@
 """The stream on disk, when there is no room for it."""
 
+import random
 import subprocess
 import sys
 
 import pytest
 
+from meshnode.session.frames import Segment
 from meshnode.session.log import StreamLog
 from meshnode.session.node import Node
 from meshnode.sim import Match
@@ -28,6 +30,17 @@ assert log.read(position) == [newest] and log.read(0)[0].first > 0
 @pytest.mark.skipif(sys.platform == "win32", reason="it needs a limit on the size of files")
 def test_a_full_disk_costs_only_old_records():
     assert subprocess.run([sys.executable, "-c", FILL_THE_DISK]).returncode == 0
+
+
+@pytest.mark.parametrize("ring_bytes", [1, 700, 20_000])
+def test_past_its_limit_the_log_keeps_the_newest_records_whole(ring_bytes):
+    chance, log, segments = random.Random(ring_bytes), StreamLog(ring_bytes), []
+    for position in range(400):
+        segments.append(Segment(position, [chance.randbytes(chance.choice([1, 90, 1000]))], None))
+        log.append(segments[-1])
+        kept = log.read(0)
+        assert kept == segments[-len(kept) :]
+    assert ring_bytes - 3000 < sum(len(each.records[0]) + 9 for each in kept) < ring_bytes + 2000
 
 
 def test_a_joiner_that_could_not_keep_the_match_so_far_says_so_and_skips_nothing():
