@@ -4,6 +4,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import pytest
 
 import meshnode
+from meshnode.replay.verdict import verify
 from meshnode.sidecar.connect import Batch
 from meshnode.testing.folder import write_session
 from meshnode.ticks.notices import Clock
@@ -89,3 +90,12 @@ def test_a_batch_gives_by_place_what_it_gives_in_turn():
     assert [batch[place] for place in range(-4, 4)] == 2 * list(batch)
     with pytest.raises(IndexError):
         batch[4]
+
+
+async def test_a_recording_holds_the_claimed_score(tmp_path):
+    files, path = write_session(tmp_path, 1), tmp_path / "solo.replay"
+    async with meshnode.connect(files.session, key=files.keys[0], record=path) as session:
+        await anext(session.ticks())
+        session.claim_score({"laps": 3}, tick=0)
+    verdict = verify(path)
+    assert verdict.valid and verdict.complete and verdict.claimed == {"laps": 3}
