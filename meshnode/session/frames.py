@@ -46,7 +46,7 @@ class Vote(Struct, tag=6, array_like=True, gc=False):
 
 
 class Proposal(Struct, tag=7, array_like=True, gc=False):
-    """A stalled or restarted member says that it is here, and which handover it would sign."""
+    """A stalled or restarted member says that it is here, and which closing it would sign."""
 
     where: Digest  # a hash of the lineage and the epoch
     member: Member

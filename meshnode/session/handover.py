@@ -6,8 +6,8 @@ in this epoch it creates no event, delivers nothing, and signs only handovers.
 
 At most one side goes on, because of two rules:
 - The signers are enough that the rest are no supermajority (`may_hand_over`).
-- Whoever has signed a closing of this epoch signs a handover only if its signers could also take over
-  from the roster that the closing names. So if that closing was completed elsewhere, it goes nowhere.
+- Whoever has signed a closing of this epoch signs a handover only if the roster that the closing
+  names is stranded without its signers. So if that closing was completed elsewhere, it goes nowhere.
   With a relay, which countersigns only one handover, this is needed only after the ordinary end.
 """
 
@@ -18,11 +18,11 @@ import msgspec
 from meshnode.buckets import Buckets
 from meshnode.gossip.mail import encode_part
 from meshnode.session.epoch import Surroundings
-from meshnode.session.frames import Proposal
+from meshnode.session.frames import Proposal, Vote
 from meshnode.trust.checkpoint import Checkpoint, RosterHistory, Statement, may_hand_over
 from meshnode.trust.identity import recover, tagged_hash
 from meshnode.trust.notary import Petition, Ruling
-from meshnode.trust.terms import Member, Roster, supermajority
+from meshnode.trust.terms import Member, Roster, max_faulty, supermajority
 from meshnode.units import MS_NS
 
 REPEAT_NS = 150 * MS_NS
@@ -40,6 +40,7 @@ class Handover:
     def __init__(self, around: Surroundings, history: RosterHistory) -> None:
         self.signed: Statement | None = None  # the newest; from the first on, this member is frozen
         self.promised: list[Roster] = []  # the next rosters of the closings that it has signed
+        self.end: Statement | None = None  # the ordinary end, if it has signed that
         self.shunned: set[int] = set()  # the seats of known forkers
         self.ruling: Checkpoint | None = None  # the closing that the relay lets stand
         self._around = around
@@ -115,7 +116,9 @@ class Handover:
             self.signed = statement
             if not self._relay:
                 self.promised.append(signers)
-        self._propose(me, statement, now_ns)
+        self._propose(me, statement or self.end, now_ns)
+        if draft is None and not (statement or self.signed or self._relay):
+            self._complete_the_end(present)
         complete = self._assemble()
         if not self._relay:
             return complete
@@ -149,20 +152,47 @@ class Handover:
             reaches, at_ns = self._relay_reaches or (set(), now_ns - FRESH_NS)
             if now_ns - at_ns >= FRESH_NS or not reaches <= {member.identity for member in signers}:
                 return False
-        rosters = (self._roster, *self.promised)
-        return all(may_hand_over(roster, signers, with_relay=bool(self._relay)) for roster in rosters)
+        if not may_hand_over(self._roster, signers, with_relay=bool(self._relay)):
+            return False
+        return all(self._is_stranded(roster, signers) for roster in self.promised)
+
+    def _is_stranded(self, roster: Roster, signers: Roster) -> bool:
+        """Whether those of `roster` who are not `signers` can neither go on nor hand over."""
+        if may_hand_over(roster, signers, with_relay=bool(self._relay)):
+            return True
+        rest = len(set(roster).difference(signers)) + max_faulty(len(self._roster))  # a liar is on both sides
+        return len(roster) > 3 and rest < supermajority(len(roster))
 
     def _second(self, signers: Roster, present: dict[int, Proposal]) -> Statement | None:
         """A restarted node knows nothing past the last checkpoint, so it backs what the others propose."""
-        history = self._history
         for each in present.values():
             statement = each.statement
             if each.member in self._roster and statement and statement.closing and statement.is_handover:
-                ours = history.statement(
-                    statement.position, statement.ticks, statement.hash, statement.closing, statement.snapshot
+                return (
+                    statement
+                    if self._is_of_this_epoch(statement) and statement.closing.roster == signers
+                    else None
                 )
-                return statement if statement == ours and statement.closing.roster == signers else None
         return None
+
+    def _complete_the_end(self, present: dict[int, Proposal]) -> None:
+        """Sign, as a restarted node, an ordinary end that every other member has signed.
+
+        None of them is frozen, so no handover that this node's last process signed can be complete.
+        """
+        ends = [
+            each.statement for each in present.values() if each.member in self._roster and not each.frozen
+        ]
+        end = ends[0] if len(ends) == len(self._roster) - 1 and len(set(ends)) == 1 else None
+        if end and end.closing and not end.is_handover and self._is_of_this_epoch(end):
+            if end.closing.roster not in self.promised:
+                self.promised.append(end.closing.roster)
+            self._flood(Vote(end.digest, self._around.identity.sign(end.digest), closes=True), skip=set())
+
+    def _is_of_this_epoch(self, statement: Statement) -> bool:
+        return statement == self._history.statement(
+            statement.position, statement.ticks, statement.hash, statement.closing, statement.snapshot
+        )
 
     def _propose(self, me: Member, statement: Statement | None, now_ns: int) -> None:
         identity, own = self._around.identity, self._own
@@ -208,8 +238,8 @@ class Handover:
             petition = Petition(self._history.session, self._history.lineage, self._roster, checkpoint)
             self._around.outgoing.append((self._relay, encode_part(petition)))
 
-    def _flood(self, proposal: Proposal, skip: set[bytes]) -> None:
-        part = encode_part(proposal)
+    def _flood(self, said: Proposal | Vote, skip: set[bytes]) -> None:
+        part = encode_part(said)
         for member in self._roster:
             if member.identity != self._around.identity.public and member.identity not in skip:
                 self._around.mail.send(member.identity, part)

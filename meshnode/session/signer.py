@@ -74,6 +74,7 @@ class Signer:
         self._tally.keep(self._around.identity.public, vote)
         if statement.closing is not None:
             self._handover.promised.append(statement.closing.roster)
+            self._handover.end = statement
             self.end_vote, self.end_state = vote, self._states[statement.closing.state_hash]
         self.send(vote)
         return vote

@@ -348,3 +348,17 @@ def test_a_source_at_its_rate_limit_goes_on_as_soon_as_it_may(monkeypatch):
     match.join(1)
     match.run_until(lambda: len(match[1].messages) == 40, timeout_s=1.3)
     match.assert_agreed()
+
+
+@pytest.mark.parametrize(("players", "returns"), [(2, True), (3, True), (3, False)])
+def test_a_crash_just_as_a_joiner_is_admitted_does_not_end_the_match(players, returns):
+    for crash_ms in range(160, 300, 20):
+        match = Match(players, late_players=1, delay_ms=40, tick_rate=10, drop_timeout_ms=1000)
+        match.run_for(2.5)
+        match.join(players)
+        match.run_for(crash_ms / 1000)
+        match.kill(0)
+        if returns:
+            match.join(0)
+        match.run_until(tick=match[1].tick + 10, timeout_s=8)
+        match.assert_agreed()
