@@ -2,6 +2,8 @@
 
 import asyncio
 import base64
+import math
+import os
 from time import perf_counter_ns
 
 from meshnode.testing import sidecars
@@ -10,14 +12,23 @@ from meshnode.testing.latency import Latencies
 MESSAGE_BYTES = 128
 MESSAGES_PER_SECOND = 60
 WARM_UP_S = 1.0
+SHARE_PER_NICE_STEP = 1.25  # in Linux's scheduler
 SCHEMA = '{"controls":[{"name":"buttons","type":"uint8"},{"name":"aim","type":"vec2"}]}'
+
+
+async def started(nodes):
+    """This process plays every node's game, so it gets as many shares of the processors as they would."""
+    await asyncio.gather(*(node.first("started") for node in nodes))
+    steps = round(math.log(len(nodes), SHARE_PER_NICE_STEP))
+    for node in nodes:
+        os.setpriority(os.PRIO_PROCESS, node.pid, os.nice(0) + steps)
 
 
 async def message_latency(players, seconds, *, together=False, **session):
     """Each node sends 60 messages a second, spread evenly or all at once. Every delivery is timed."""
     latencies, sent_ns, orders = Latencies(), {}, [[] for _ in range(players)]
     async with sidecars(players, **session) as nodes:
-        await asyncio.gather(*(node.first("started") for node in nodes))
+        await started(nodes)
         began_ns = perf_counter_ns()
 
         def take(order, event):
@@ -73,14 +84,14 @@ class Players:
     async def play(self, seconds):
         """Count afresh for this long. Returns the ticks per second at the slowest node."""
         self.latencies, self.inputs, self.missing = Latencies(), 0, 0
-        first = min(self.newest)
+        first, began_ns = min(self.newest), perf_counter_ns()
         await asyncio.sleep(seconds)
         assert self.agreed, "the nodes' ticks differ"
-        return (min(self.newest) - first) / seconds
+        return (min(self.newest) - first) * 1e9 / (perf_counter_ns() - began_ns)
 
 
 async def warmed_up(nodes):
-    await asyncio.gather(*(node.first("started") for node in nodes))
+    await started(nodes)
     playing = Players(nodes)
     await playing.play(WARM_UP_S)
     return playing
