@@ -38,8 +38,8 @@ class Pace:
         self._timeouts = [0] * members
         self._quorum = supermajority(members) - 1
         self._quorum_ns: int | None = None  # when a supermajority had been heard
-        self._woken_ns: int | None = None
         self._step_ns = 0  # how long that usually takes
+        self._woken_ns: int | None = None  # when something came to be pending, after a rest
         self._keepalive_ns = keepalive_ns
         self._straggler_wait_ns = self._gap_ns = self._rtt_ns = self._quorum_rtt_ns = self._lone_events = 0
         self._was_idle = True

@@ -79,9 +79,8 @@ class StreamLog:
         # An empty name is SQLite's private temporary file.
         self._db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         self._file = SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
-        self.close = weakref.finalize(
-            self, _close, self._db, self._file
-        )  # a node that a test kills is never closed
+        # A finalizer, since a node that a test kills is never closed.
+        self.close = weakref.finalize(self, _close, self._db, self._file)
         self._db.executescript(_SCHEMA)
         self._offset = 0  # it only grows, and counts whole laps
         self._max_bytes = max_bytes

@@ -54,6 +54,7 @@ class Sitting:
         self._ended_ns: int | None = None
         self._urgent_ns = NEVER_NS  # by when the input in the outbox must be on its way
         self._rest_ns = 0  # until then, `play` has nothing to do while the epoch waits for its peers
+        self._has_yielded = False
         self._now_ns = 0
 
     @property
@@ -152,8 +153,11 @@ class Sitting:
         if epoch and now_ns < self._rest_ns <= epoch.gossip.repair.due_ns and epoch.is_waiting():
             return self._rest_ns  # most packets end here
         self._rest_ns = 0
-        if self._run_rounds(now_ns):
-            return now_ns  # the game hears first, and what it answers rides on the next event
+        # The game hears of a round first, and its answer rides on the next event. Not twice running, or a
+        # slow node would never make one.
+        self._has_yielded = self._run_rounds(now_ns) and not self._has_yielded
+        if self._has_yielded:
+            return now_ns
         epoch, player, start_ns = self.live, self._player, self._around.clock.start_ns
         wake_ns = NEVER_NS
         if self.current is not None and self.current is not epoch:

@@ -194,3 +194,16 @@ def test_a_capped_link_whose_latency_rises_tenfold_recovers():
     match.set_link(2, delay_ms=20)
     result = play(match, 2, warm_up=4)
     assert percentile(result.final_ms, 0.5) < 120 and result.ticks_per_s > 28
+
+
+def test_a_member_so_slow_that_each_turn_brings_a_final_round_still_plays():
+    match = Match(4)
+    match.run_until(tick=5)
+    slow = match.hosts[3]
+    after_turn = slow.after_turn
+    slow.after_turn = lambda: (after_turn(), match.freeze(3, 0.02))
+    match.every(0.005, lambda: match[0].send(b"chatter"))
+    match.run_for(0.2)
+    match[3].send(b"slow")
+    match.run_until(lambda: any(message.data == b"slow" for message in match[0].messages), timeout_s=0.5)
+    match.assert_agreed()
