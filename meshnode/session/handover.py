@@ -168,11 +168,8 @@ class Handover:
         for each in present.values():
             statement = each.statement
             if each.member in self._roster and statement and statement.closing and statement.is_handover:
-                return (
-                    statement
-                    if self._is_of_this_epoch(statement) and statement.closing.roster == signers
-                    else None
-                )
+                is_ours = self._is_of_this_epoch(statement) and statement.closing.roster == signers
+                return statement if is_ours else None
         return None
 
     def _complete_the_end(self, present: dict[int, Proposal]) -> None:

@@ -251,9 +251,8 @@ class Node(Player):
                 if key in members:
                     around.mail.send(key, have)
             if haves and key in seats:
-                around.mail.send(
-                    key, encode_part(around.routes.wishes(seats[key], around.peers.rtt_ns(key), now_ns))
-                )
+                wishes = around.routes.wishes(seats[key], around.peers.rtt_ns(key), now_ns)
+                around.mail.send(key, encode_part(wishes))
 
 
 def _standing(heartbeat: frames.Heartbeat) -> tuple[object, ...]:

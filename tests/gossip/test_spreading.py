@@ -66,3 +66,12 @@ def test_a_dead_member_that_is_asked_for_its_last_event_does_not_keep_others_fro
     while repair.due_ns < 2 * 10**9:
         asked += [peer for peer, want in repair.requests(repair.due_ns) if want.end[1]]
     assert set(asked) == {1, 2}
+
+
+def test_a_far_link_has_parity_from_the_start_and_drops_it_if_nothing_is_lost():
+    match = Match(2, delay_ms=75)
+    match.run_until(tick=0)
+    routes = match[0].engine.around.routes
+    assert routes.lossy == {1}
+    match.run_for(5)
+    assert not routes.lossy
