@@ -44,7 +44,7 @@ class Fame:
             self.elections.append(Election())
         if self._early:
             self._note_ballots(event)
-        if event.is_witness:
+        if event.is_witness and number - 1 > self.first_undecided:
             for candidates in range(self.first_undecided, number - 1):
                 if not self.elections[candidates].decided:
                     self._vote(event, candidates)
@@ -63,7 +63,8 @@ class Fame:
             # A witness that arrives after this is on no ballot that the voter heard, so it is not famous.
             election.undecided = rounds.rounds[number].flags
         distance = voter.round - number
-        heard = rounds.strongly_seen(voter.round - 1, voter.prior_sight)
+        last = rounds.rounds[voter.round - 1]
+        heard = last.among(rounds.strongly_seen(last, voter.prior_sight))
         tally = Counter(each.prior_ballot if distance == 2 else election.votes[each] for each in heard)
         is_coin_round = distance % COIN_PERIOD == 0
         vote = 0
@@ -89,10 +90,14 @@ class Fame:
         if event.is_witness and number > self.first_undecided:
             self._fix(self.elections[number - 1], event.prior_ballot, member)
             came_from = event.self_parent.round if event.self_parent else 0
-            for election in self.elections[max(came_from, self.first_undecided) : number - 1]:
-                election.abstained |= member
-                for ballot in election.fixed:
-                    self._fix(election, ballot, 0)
+            if came_from < number - 1:
+                self._abstain(member, self.elections[max(came_from, self.first_undecided) : number - 1])
+
+    def _abstain(self, member: int, skipped: list[Election]) -> None:
+        for election in skipped:
+            election.abstained |= member
+            for ballot in election.fixed:
+                self._fix(election, ballot, 0)
 
     def _fix(self, election: Election, ballot: int, member: int) -> None:
         if election.decided:

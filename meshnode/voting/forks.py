@@ -20,12 +20,18 @@ class ForkWatch:
             return 0
         return sum(1 << forker for forker in self._newest if self._merge(forker, event) is _FORKED)
 
-    def add(self, event: Event) -> None:
-        self._events.append(event)
+    def add(self, event: Event) -> int:
+        """Record an event, and return its `forkers_below`."""
         if event.seq == self._counts[event.creator]:
             self._counts[event.creator] += 1
+        elif event.creator not in self._newest:
+            self._watch(event.creator)
+        self._events.append(event)
+        forkers = 0
         for forker in self._newest:
-            self._newest[forker][event] = self._merge(forker, event)
+            newest = self._newest[forker][event] = self._merge(forker, event)
+            forkers |= (newest is _FORKED) << forker
+        return forkers
 
     def _watch(self, forker: int) -> None:
         newest = self._newest[forker] = {}

@@ -48,7 +48,7 @@ class Hashgraph:
             return None
         number = self._next_round
         self._next_round += 1
-        famous = list(self.rounds.rounds[number].among(self.fame.elections[number].famous))
+        famous = self.rounds.rounds[number].among(self.fame.elections[number].famous)
         final = finalize(number, famous, self.rounds.members, self._time_ns, self._beacon)
         self._time_ns, self._beacon = final.time_ns, final.beacon
         return final

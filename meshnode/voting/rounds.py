@@ -10,11 +10,13 @@ It strongly sees a witness when a supermajority of that row's low bits are set. 
 same for the round before. A set of witnesses, such as a ballot, is an integer of their flags.
 """
 
-from collections.abc import Iterator
+from operator import attrgetter
 
 from meshnode.dag.event import Event
 from meshnode.trust.terms import supermajority
 from meshnode.voting.forks import ForkWatch
+
+_ROUND, _DEPTH = attrgetter("round"), attrgetter("depth")
 
 
 class Round:
@@ -26,8 +28,23 @@ class Round:
         self.creators = 0
         self.has_forks = False  # some member has two witnesses here
 
-    def among(self, flags: int) -> Iterator[Event]:
-        return (witness for flag, witness in self.witnesses.items() if flag & flags)
+    def among(self, flags: int) -> list[Event]:
+        return [witness for flag, witness in self.witnesses.items() if flag & flags]
+
+    def visible(self, forkers: int) -> int:
+        """An event sees no witness of a member whose fork is among its ancestors."""
+        return sum(flag for flag, witness in self.witnesses.items() if not forkers >> witness.creator & 1)
+
+    def ballot(self, sight: int, inherited: int) -> int:
+        """Each member's first witness to reach a self-chain; the lowest hash if several came at once."""
+        if not self.has_forks:
+            return sight & self.flags
+        ballot, filled = inherited, {witness.creator for witness in self.among(inherited)}
+        for flag, witness in sorted(self.witnesses.items(), key=lambda entry: entry[1].hash):
+            if flag & sight and witness.creator not in filled:
+                filled.add(witness.creator)
+                ballot |= flag
+        return ballot
 
 
 class Rounds:
@@ -39,87 +56,66 @@ class Rounds:
 
     def place(self, event: Event) -> None:
         """Work out the event's round and whether it is a witness. It need not be signed yet."""
-        number = depth = -1
-        sight = prior = 0
-        for parent in event.parents:
-            if parent.depth > depth:
-                depth = parent.depth
-            if parent.round == number:
-                sight |= parent.sight
-                prior |= parent.prior_sight
-            elif parent.round > number:
-                prior = parent.prior_sight | (sight if parent.round == number + 1 else 0)
-                number, sight = parent.round, parent.sight
-            elif parent.round == number - 1:
-                prior |= parent.sight
-        if number < 0:
-            number = 0
-        else:
-            forkers = self._forks.forkers_below(event)
+        number = depth = sight = prior = 0
+        if parents := event.parents:
+            number, depth = max(map(_ROUND, parents)), max(map(_DEPTH, parents)) + 1
+            for parent in parents:
+                if parent.round == number:
+                    sight |= parent.sight
+                    prior |= parent.prior_sight
+                elif parent.round == number - 1:
+                    prior |= parent.sight
+            forkers, this = self._forks.forkers_below(event), self.rounds[number]
             shift = self.members - event.creator
-            sight |= (sight & self._visible(number, forkers)) >> shift
-            if self._sees_supermajority(number, sight):
+            sight |= (sight & (this.visible(forkers) if forkers else this.flags)) >> shift
+            if self._sees_supermajority(this, sight):
                 number, sight, prior = number + 1, 0, sight
             elif number:
-                prior |= (prior & self._visible(number - 1, forkers)) >> shift
-        event.round, event.sight, event.prior_sight, event.depth = number, sight, prior, depth + 1
+                last = self.rounds[number - 1]
+                prior |= (prior & (last.visible(forkers) if forkers else last.flags)) >> shift
+        event.round, event.sight, event.prior_sight, event.depth = number, sight, prior, depth
         event.is_witness = event.self_parent is None or number > event.self_parent.round
 
     def add(self, event: Event) -> None:
         """Record a placed and signed event, and fill in its ballots."""
-        number, before = event.round, event.self_parent
+        number, before, member = event.round, event.self_parent, 1 << event.creator
         if number == len(self.rounds):
             self.rounds.append(Round())
-        this = self.rounds[number]
+        this, forkers = self.rounds[number], self._forks.add(event)
         if before is not None and not event.is_witness:
-            event.ballot = self._ballot(this, event.sight, before.ballot)
-        else:
-            flag = 1 << (len(this.witnesses) * (self.members + 1) + self.members)
-            this.witnesses[flag] = event
-            this.flags |= flag
-            this.has_forks |= bool(this.creators >> event.creator & 1)
-            this.creators |= 1 << event.creator
-            event.sight |= flag
-            if not self._forks.forkers_below(event) >> event.creator & 1:
-                event.sight |= flag >> (self.members - event.creator)
-            event.ballot = self._ballot(this, event.sight, 0)
-            if number:
-                inherited = before.ballot if before is not None and before.round == number - 1 else 0
-                event.prior_ballot = self._ballot(self.rounds[number - 1], event.prior_sight, inherited)
-        self._forks.add(event)
+            event.ballot = this.ballot(event.sight, before.ballot)
+            return
+        row = len(this.witnesses) * (self.members + 1)
+        flag = 1 << row + self.members
+        this.witnesses[flag] = event
+        this.flags |= flag
+        if this.creators & member:
+            this.has_forks = True
+        this.creators |= member
+        event.sight |= flag | (member & ~forkers) << row
+        event.ballot = this.ballot(event.sight, 0)
+        if number:
+            inherited = before.ballot if before is not None and before.round == number - 1 else 0
+            event.prior_ballot = self.rounds[number - 1].ballot(event.prior_sight, inherited)
 
-    def strongly_seen(self, number: int, sight: int) -> list[Event]:
-        """The witnesses of round `number` that are strongly seen, given a sight of that round."""
-        width, row, needed = self.members + 1, (1 << self.members) - 1, self.supermajority
-        seen = []
-        for witness in self.rounds[number].witnesses.values():
-            if (sight & row).bit_count() >= needed:
-                seen.append(witness)
-            sight >>= width
-        return seen
+    def strongly_seen(self, this: Round, sight: int) -> int:
+        """The witnesses that are strongly seen, given a sight of their round.
 
-    def _sees_supermajority(self, number: int, sight: int) -> bool:
+        All rows are counted at once. Taking one from a row that has its flag set clears its lowest bit,
+        and that is the flag only if the row is otherwise empty.
+        """
+        flags = this.flags
+        ones = flags >> self.members
+        unseen = (flags - ones) & ~sight
+        for _ in range(self.members - self.supermajority):  # so many members need not see a witness
+            unseen &= (unseen | flags) - ones
+        return flags & ~((unseen | flags) - ones)
+
+    def _sees_supermajority(self, this: Round, sight: int) -> bool:
         needed = self.supermajority
         if sight.bit_count() < needed * (needed + 1):  # too few bits for enough full rows and their flags
             return False
-        seen = self.strongly_seen(number, sight)
-        return len({witness.creator for witness in seen} if self.rounds[number].has_forks else seen) >= needed
-
-    def _visible(self, number: int, forkers: int) -> int:
-        """An event sees no witness of a member whose fork is among its ancestors."""
-        this = self.rounds[number]
-        if not forkers:
-            return this.flags
-        return sum(flag for flag, witness in this.witnesses.items() if not forkers >> witness.creator & 1)
-
-    @staticmethod
-    def _ballot(this: Round, sight: int, inherited: int) -> int:
-        """Each member's first witness to reach this self-chain; the lowest hash if several came at once."""
-        if not this.has_forks:
-            return sight & this.flags
-        ballot, filled = inherited, {witness.creator for witness in this.among(inherited)}
-        for flag, witness in sorted(this.witnesses.items(), key=lambda entry: entry[1].hash):
-            if flag & sight and witness.creator not in filled:
-                filled.add(witness.creator)
-                ballot |= flag
-        return ballot
+        seen = self.strongly_seen(this, sight)
+        if this.has_forks:
+            return len({witness.creator for witness in this.among(seen)}) >= needed
+        return seen.bit_count() >= needed
