@@ -10,7 +10,7 @@ from meshnode.gossip.spreader import Spreader
 from meshnode.session.membership import Membership
 from meshnode.session.peers import Peers, SessionClock
 from meshnode.session.quota import UNCOUNTED_BYTES, RoundQuota
-from meshnode.ticks.items import decode_batch
+from meshnode.ticks.items import Batch, Input, decode_batch
 from meshnode.ticks.ledger import Ledger
 from meshnode.ticks.rules import InputRules
 from meshnode.ticks.state import LedgerState
@@ -127,21 +127,35 @@ class Epoch:
         final = self.hashgraph.next_final() if self.next_roster is None else None
         if final is None:
             return False
-        payload_bytes = 0
-        self._quota.renew()
-        for index, event in enumerate(final.events):
-            if event.payload:
-                payload_bytes += len(event.payload)
-                seat = self.roster[event.creator].seat
-                is_counted = payload_bytes > UNCOUNTED_BYTES
-                batch = self._quota.read(seat, event.payload) if is_counted else decode_batch(event.payload)
-                for item in self.ledger.apply(seat, batch, final.event_time_ns(index)):
-                    self.membership.apply(seat, item)
+        batches, payload_bytes = self._read(final.events)
+        if all(type(item) is Input for _, batch in batches.values() for item in batch.items):
+            for seat, batch in batches.values():  # players' inputs are simultaneous, so any order will do
+                self.ledger.apply(seat, batch, final.start_ns)
+        else:
+            for event, time_ns in zip(final.fair_order(), final.times_ns(), strict=True):
+                if event in batches:
+                    seat, batch = batches[event]
+                    for item in self.ledger.apply(seat, batch, time_ns):
+                        self.membership.apply(seat, item)
         self.gossip.note_final(final.events)
         self.ledger.end_round(final.time_ns, final.beacon, final.revealers)
         self.next_roster = self.membership.end_round(len(final.events), payload_bytes)
         self.needs_rounds_at_ns = self._needs_rounds_at_ns()
         return True
+
+    def _read(self, events: list[Event]) -> tuple[dict[Event, tuple[int, Batch]], int]:
+        """The seat and batch of each event that has a payload, and the size of those payloads."""
+        batches, size_bytes = {}, 0
+        self._quota.renew()
+        for event in events:
+            if payload := event.payload:
+                size_bytes += len(payload)
+                seat, is_counted = self.roster[event.creator].seat, size_bytes > UNCOUNTED_BYTES
+                batches[event] = (
+                    seat,
+                    self._quota.read(seat, payload) if is_counted else decode_batch(payload),
+                )
+        return batches, size_bytes
 
     def _needs_rounds_at_ns(self) -> int:
         ticks, joins = self.ledger.needs_rounds_at_ns(), self.membership.needs_rounds_at_ns()

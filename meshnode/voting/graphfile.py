@@ -50,7 +50,7 @@ class NamedGraph:
         self._hashgraph.place(event)
         self._hashgraph.add(event)
         while final := self._hashgraph.next_final():
-            self._received.update((self._names[each], final.number) for each in final.events)
+            self._received.update((self._names[each], final.number) for each in final.fair_order())
 
     def verdict(self) -> Verdict:
         fame = {

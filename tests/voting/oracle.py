@@ -6,6 +6,7 @@ It shares no code and no shortcut with `meshnode.voting`, so that agreement betw
 from functools import cache
 from hashlib import sha256
 from itertools import combinations
+from statistics import median_low
 
 import networkx as nx
 
@@ -26,6 +27,7 @@ class Oracle:
             if event["self_parent"] is not None:
                 self.parents.add_edge(event["self_parent"], name)
                 self.self_parents.add_edge(event["self_parent"], name)
+        self.depth = cache(self.depth)
         for rule in ("ancestors", "self_ancestors", "holds_fork", "strongly_sees", "round", "ballot", "vote"):
             setattr(self, rule, cache(getattr(self, rule)))
         for name in self.events:  # parents first, which keeps the recursion shallow
@@ -132,3 +134,28 @@ class Oracle:
             }
             for x in known
         }
+
+    def depth(self, x):
+        return max((self.depth(parent) + 1 for parent in self.parents.predecessors(x)), default=0)
+
+    def order(self):
+        """The final order. Events in a graph file reveal nothing, so each beacon hashes only the last."""
+        order, beacon = [], b""
+        for famous in self.decided():
+            beacon = sha256(b"meshnode/beacon" + beacon).digest()
+            judges = {self.creator(x): x for x in sorted(famous, key=self.hash, reverse=True)}
+
+            def rank(x, judges=judges, beacon=beacon):
+                arrivals = [
+                    min(self.depth(link) for link in self.self_ancestors(judge) if x in self.ancestors(link))
+                    for member, judge in judges.items()
+                    if member != self.creator(x) and x in self.ancestors(judge)
+                ]
+                shuffle = sha256(beacon + bytes([self.members.index(self.creator(x))])).digest()
+                return -len(arrivals), median_low(arrivals or [0]), shuffle, self.hash(x)
+
+            waiting = {x for witness in famous for x in self.ancestors(witness)}.difference(order)
+            while waiting:
+                order.append(min((x for x in waiting if self.ancestors(x) & waiting == {x}), key=rank))
+                waiting.remove(order[-1])
+        return order
