@@ -13,7 +13,7 @@ from time import thread_time_ns
 import msgspec
 
 from benchmarks.latency import MESSAGE_BYTES, MESSAGES_PER_SECOND
-from meshnode.dag.event import is_signed_by
+from meshnode.dag.signatures import is_signed_by
 from meshnode.net.endpoint import Endpoint
 from meshnode.net.quic import pick_engine
 from meshnode.session.node import Node

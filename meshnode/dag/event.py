@@ -6,17 +6,17 @@ the rest. So two different signed strings with one prefix prove a fork, to anyon
 
 import struct
 from collections.abc import Sequence
-from functools import lru_cache
 from hashlib import sha256
+from operator import attrgetter
 
-from nacl.bindings import crypto_sign, crypto_sign_open, crypto_sign_seed_keypair
-from nacl.exceptions import BadSignatureError
+from nacl.bindings import crypto_sign, crypto_sign_seed_keypair
 
-SIGNATURE_BYTES = 64
+from meshnode.dag.signatures import SIGNATURE_BYTES, is_signed_by
+
 REVEAL_BYTES = 16
-_KEY_BYTES = 32
 _PLACE_BYTES = 32 + 4  # the epoch's id and the sequence number
 _HEADER = struct.Struct("<BQBBB")
+_HASH = attrgetter("hash")
 
 
 class Event:
@@ -59,8 +59,9 @@ class Event:
         self.signed = signed
         self.hash = sha256(signed).digest()
 
-    def parent_hashes(self) -> bytes:
-        return b"".join([parent.hash for parent in self.parents])
+
+def hashes_of(parents: Sequence[Event]) -> bytes:
+    return b"".join(map(_HASH, parents))
 
 
 def signable(
@@ -95,23 +96,12 @@ class EventKey:
             event.creator,
             event.seq,
             event.timestamp_ns // 1000,
-            event.parent_hashes(),
+            hashes_of(event.parents),
             event.reveal,
             event.commitment,
             event.payload,
         )
         event.seal(crypto_sign(message, self._secret))
-
-
-@lru_cache(maxsize=512)  # nodes that share a process, as in the simulator, check each signature once
-def is_signed_by(event_key: bytes, signed: bytes) -> bool:
-    if len(event_key) != _KEY_BYTES:  # PyNaCl does not check, and libsodium would read past the end
-        return False
-    try:
-        crypto_sign_open(signed, event_key)
-    except BadSignatureError:
-        return False
-    return True
 
 
 def proves_fork(event_key: bytes, first: bytes, second: bytes) -> bool:

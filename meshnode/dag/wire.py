@@ -4,7 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, msgpack, structs
 
-from meshnode.dag.event import REVEAL_BYTES, SIGNATURE_BYTES, Event, signable
+from meshnode.dag.event import REVEAL_BYTES, Event, hashes_of, signable
+from meshnode.dag.signatures import SIGNATURE_BYTES
 from meshnode.trust.terms import MAX_PLAYERS, Seat
 
 MAX_PAYLOAD_BYTES = 2 << 20
@@ -67,7 +68,7 @@ def to_wire(event: Event, tag: int, members: int, *, with_hashes: bool = False) 
         event.payload,
         event.commitment,
         event.reveal,
-        event.parent_hashes() if with_hashes else b"",
+        hashes_of(event.parents) if with_hashes else b"",
     )
 
 

@@ -8,11 +8,13 @@ when another event needs them.
 
 from collections.abc import Callable, Sequence
 from hashlib import sha256
+from itertools import compress
 from typing import NamedTuple
 
 from meshnode.buckets import Buckets
-from meshnode.dag.event import Event, is_signed_by
+from meshnode.dag.event import Event, hashes_of
 from meshnode.dag.graph import Graph
+from meshnode.dag.signatures import is_signed_by
 from meshnode.dag.wire import WireEvent
 
 MAX_EVENTS_PER_SECOND = 2000  # from one creator; twice what an honest one makes
@@ -88,13 +90,14 @@ class Intake:
         if wire.parent_hashes:
             return self._try_with_hashes(wire, source, now_ns)
         try:
-            parents = [each[number + offset] for each, number in zip(graph.chains, wire.parents) if number]  # noqa: B905
+            named = compress(zip(graph.chains, wire.parents), wire.parents)  # noqa: B905 (it costs a microsecond)
+            parents = [each[number + offset] for each, number in named]
         except IndexError:
             member, count = next((m, n) for m, n in enumerate(wire.counts()) if n > len(graph.chains[m]))
             if member not in graph.forks:
                 self._park((member, count - 1), Orphan(wire, source, now_ns))
             return False
-        signed = wire.signed(self._epoch_id, b"".join([parent.hash for parent in parents]))
+        signed = wire.signed(self._epoch_id, hashes_of(parents))
         if not self._is_welcome(wire, source, signed, now_ns):
             return True
         if not is_signed_by(self._keys[creator], signed):

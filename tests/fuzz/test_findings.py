@@ -2,7 +2,8 @@
 
 import pytest
 
-from meshnode.dag.event import Event, EventKey, is_signed_by
+from meshnode.dag.event import Event, EventKey
+from meshnode.dag.signatures import is_signed_by
 from meshnode.session.frames import decode_frame
 from meshnode.ticks.items import Batch, Ready, decode_batch
 
