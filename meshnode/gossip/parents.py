@@ -21,7 +21,8 @@ class Parents:
         self._needed_round = 0  # its fame will make every payload so far final
 
     def note_payload(self, event: Event) -> None:
-        self._needed_round = max(self._needed_round, event.round + (not event.is_witness))
+        if event.round >= self._needed_round:
+            self._needed_round = event.round + (not event.is_witness)
 
     def choose(self, witnesses: Collection[Event], *, has_payload: bool) -> list[Event]:
         """`witnesses` are those of the round of this member's last event."""
@@ -38,7 +39,7 @@ class Parents:
                 if wanted >> member & 1 and chain and member not in forks
             ]
         # Every member pays for each parent, and one that another already names adds no ancestor.
-        named = {parent for event in chosen for parent in event.parents}
+        named = set[Event]().union(*[event.parents for event in chosen])
         return [event for event in chosen if event not in named or event.creator == me]
 
     def _should_stay(self, last: Event, has_payload: bool) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
+from time import perf_counter
 
 from meshnode.net.address import Address
 
@@ -22,13 +23,23 @@ class Impairment:
     def apply(self, transmit: Transmit) -> Transmit:
         chance = random.Random(self.seed).random
         call_later = asyncio.get_running_loop().call_later
+        held: dict[int, list[tuple[bytes, Address]]] = {}  # by the millisecond that they leave in
+
+        def release(due_ms: int) -> None:
+            for packet, address in held.pop(due_ms):
+                transmit(packet, address)
 
         def impaired(packet: bytes, address: Address) -> None:
             if chance() < self.loss:
                 return
-            if self.lag_ms or self.jitter_ms:
-                call_later((self.lag_ms + self.jitter_ms * chance()) / 1000, transmit, packet, address)
-            else:
+            if not (self.lag_ms or self.jitter_ms):
                 transmit(packet, address)
+                return
+            delay_ms = self.lag_ms + self.jitter_ms * chance()
+            due_ms = int(1000 * perf_counter() + delay_ms)
+            if due_ms not in held:
+                held[due_ms] = []
+                call_later(delay_ms / 1000, release, due_ms)
+            held[due_ms].append((packet, address))
 
         return impaired

@@ -119,7 +119,8 @@ class Driver:
 
     def _on_timer(self) -> None:
         self._timer, self._deadline_ns = None, -1
-        self.wake()
+        if not self._is_awake:
+            self._try_turn()
 
     def _with_path(self, link: LinkStatus) -> LinkStatus:
         """The engine knows whom it hears. Only the transport knows by which way."""

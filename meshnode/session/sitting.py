@@ -292,17 +292,15 @@ class Sitting:
         epoch = self.coming or self.current
         if epoch is None or not self._around.terms.settings.tick_rate:
             return
-        ledger, bit = epoch.ledger, 1 << seat
+        open_tick, accepts = epoch.ledger.state.next_tick, epoch.ledger.schedule.accepts
+        bit, shown = 1 << seat, self._shown
         for item in items.decode_batch(payload).items:
-            if (
-                type(item) is items.Input
-                and ledger.state.next_tick <= item.tick
-                and ledger.schedule.accepts(item.tick)
-            ):
-                shown = self._shown.get(item.tick, 0)
-                if not shown & bit:
-                    self._shown[item.tick] = shown | bit
-                    clean = self._around.rules.clean(item.payload)
-                    self._player.events.append(
-                        Provisional(item.tick, seat, REPEATED if item.repeated else FRESH, clean)
+            if type(item) is items.Input and open_tick <= (tick := item.tick) and accepts(tick):
+                seats = shown.get(tick, 0)
+                if not seats & bit:
+                    shown[tick] = seats | bit
+                    status, clean = (
+                        REPEATED if item.repeated else FRESH,
+                        self._around.rules.clean(item.payload),
                     )
+                    self._player.events.append(Provisional(tick, seat, status, clean))

@@ -14,6 +14,7 @@ class Tally:
     def __init__(self) -> None:
         self._own: dict[bytes, Statement] = {}
         self._votes: dict[bytes, dict[bytes, bytes]] = {}  # signer -> digest -> signature
+        self._settled = b""  # the digest of the newest checkpoint
         self._rates = Buckets(VOTES_PER_SECOND, VOTES_PER_SECOND)
 
     def open(self, statement: Statement, digest: bytes) -> None:
@@ -22,7 +23,9 @@ class Tally:
             del self._own[next(iter(self._own))]
 
     def add(self, source: bytes, vote: Vote, voters: set[bytes], now_ns: int) -> bytes | None:
-        """The signer of a vote that is valid and new."""
+        """The signer of a vote that is valid and new, and still of use here or to others."""
+        if vote.digest == self._settled and not vote.closes:
+            return None
         signer = recover(vote.digest, vote.signature) if self._rates.take(source, now_ns) else None
         return signer if signer in voters and signer and self.keep(signer, vote) else None
 
@@ -44,4 +47,5 @@ class Tally:
         if len(signatures) < supermajority(len(roster)):
             return None
         del self._own[digest]
+        self._settled = digest
         return Checkpoint(statement, tuple(signatures))

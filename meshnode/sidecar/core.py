@@ -169,7 +169,7 @@ class Sidecar:
                 observer(payload, op.tick)
         else:
             op.apply(driver.engine)
-        driver.wake()
+            driver.wake()  # an input needs no turn: it waits for its tick, and that has a timer
 
     def _leave_if_stuck(self, head_before: object) -> None:
         """What the game sent before it left still goes out, for as long as the match takes it."""

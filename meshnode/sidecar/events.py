@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import UNSET, Raw, Struct, UnsetType
 
 from meshnode.inputs import schema_for
 from meshnode.ticks.notices import (
@@ -39,6 +40,14 @@ class _Message(Struct, tag_field="event", tag="message", gc=False):
     data: bytes
 
 
+class _Input(Struct, gc=False):
+    player: int
+    status: str
+    local: int | UnsetType
+    controls: dict[str, Any]
+    commands: list[Any]
+
+
 class Renderer:
     def __init__(self, *, raw_inputs: bool) -> None:
         self._raw_inputs = raw_inputs
@@ -66,7 +75,7 @@ class Renderer:
     def inputs(self, players: Iterable[int], statuses: Iterable[int], payloads: Iterable[bytes]) -> Raw:
         """The `inputs` list of a tick."""
         seats = map(self._inputs, players, statuses, payloads)
-        return Raw(b"[%b]" % b",".join([entry for entries in seats for entry in entries]))
+        return Raw(b"[%b]" % b",".join(chain.from_iterable(seats)))
 
     def _tick(self, tick: Tick) -> dict[str, Any]:
         record = tick.record
@@ -102,18 +111,11 @@ class Renderer:
 
     def _encode_inputs(self, player: int, status: int, payload: bytes) -> list[bytes]:
         """One object for each of the seat's local players."""
-        seat = {"player": player, "status": STATUS_NAMES[status]}
+        name = STATUS_NAMES[status]
         if self._schema is None:
-            return [encode_json({**seat, "payload": payload})]
+            return [encode_json({"player": player, "status": name, "payload": payload})]
         return [
-            encode_json(
-                {
-                    **seat,
-                    **({"local": given.local} if given.local else {}),
-                    "controls": given.controls,
-                    "commands": given.commands,
-                }
-            )
+            encode_json(_Input(player, name, given.local or UNSET, given.controls, given.commands))
             for given in self._schema.decode(payload)
         ]
 

@@ -24,6 +24,7 @@ MAX_CARRIED = 1024
 class Schedule:
     def __init__(self, settings: Settings, rules: InputRules, state: LedgerState) -> None:
         self._rate = settings.tick_rate
+        self._ticks_ahead = 2 * self._rate + MAX_INPUT_DELAY_TICKS if self._rate else 0
         self._lapses = settings.late == "lapse"
         self._wait_for_ready = settings.wait_for_ready
         self._rules = rules
@@ -59,7 +60,7 @@ class Schedule:
         return True
 
     def accepts(self, tick: int) -> bool:
-        return bool(self._rate) and tick < self._state.next_tick + 2 * self._rate + MAX_INPUT_DELAY_TICKS
+        return tick < self._state.next_tick + self._ticks_ahead
 
     def add_input(self, seat: int, item: Input, time_ns: int) -> None:
         state, tick = self._state, item.tick
