@@ -64,6 +64,7 @@ class Endpoint:
         self._due_ns = self._round_ns = self._rounds = 0
         self._unprobed: list[Connection] = []  # in this round
         self._slice_ns = 0
+        self._crowding = 1
         self._ack_wait_ns = ACK_WAIT_NS
 
     def add_peer(
@@ -237,7 +238,8 @@ class Endpoint:
 
     def _run_round(self, now_ns: int) -> None:
         self._rounds += 1
-        self._ack_wait_ns = min(ACK_WAIT_NS * max(1, len(self._links) // 3), MAX_ACK_WAIT_NS)
+        self._crowding = max(1, len(self._links) // 3)
+        self._ack_wait_ns = min(ACK_WAIT_NS * self._crowding, MAX_ACK_WAIT_NS)
         for connection in self._handshakes.expire(now_ns):
             self._drop(connection)
         self._unprobed = self._unprobed or list(self._links.values())
@@ -256,7 +258,7 @@ class Endpoint:
             if link.routes.silent_ns(now_ns) > DEAD_NS:
                 self._drop(link, "no answer")
                 continue
-            link.routes.keep_up(now_ns)
+            link.routes.keep_up(now_ns, self._crowding)
             if self._rounds % 5 and not link.backlog_bytes and now_ns > link.streaming_until_ns + CALM_NS:
                 continue
             try:

@@ -18,6 +18,7 @@ PROBE_EVERY_NS = 200_000_000
 STALE_NS = 750_000_000  # plus two round trips, with no answer
 TRAFFIC_NS = 450_000_000  # a frame this recent shows that the route works, at least towards this node
 BUSY_PROBE_EVERY_NS = 1_000_000_000  # so then only the way out needs checking
+MAX_BUSY_PROBE_EVERY_NS = 3_000_000_000  # in a crowd, where others pass on what a link loses
 MAX_ROUTES = 24
 MAX_OPEN_ASKS = 256
 
@@ -64,10 +65,11 @@ class Routes:
     def is_stale(self, now_ns: int) -> bool:
         return self.silent_ns(now_ns) > STALE_NS
 
-    def keep_up(self, now_ns: int) -> None:
+    def keep_up(self, now_ns: int, crowding: int) -> None:
         """Probe the current route, unless it is busy and answered its last probe."""
         route = self._routes[self.current]
-        is_answered = now_ns - BUSY_PROBE_EVERY_NS < route.asked_ns <= (route.answered_ns or 0)
+        since_ns = now_ns - min(crowding * BUSY_PROBE_EVERY_NS, MAX_BUSY_PROBE_EVERY_NS)
+        is_answered = since_ns < route.asked_ns <= (route.answered_ns or 0)
         if is_answered and now_ns - self.heard_ns < TRAFFIC_NS:
             self._vouched_ns = now_ns
         else:
