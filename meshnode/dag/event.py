@@ -14,6 +14,7 @@ from nacl.bindings import crypto_sign, crypto_sign_seed_keypair
 from meshnode.dag.signatures import SIGNATURE_BYTES, is_signed_by
 
 REVEAL_BYTES = 16
+COMMITMENT_BYTES = 24  # finding two secrets for one takes 2**96 hashes
 _PLACE_BYTES = 32 + 4  # the epoch's id and the sequence number
 _HEADER = struct.Struct("<BQBBB")
 _HASH = attrgetter("hash")
@@ -81,7 +82,7 @@ def signable(
 
 
 def commitment_to(secret: bytes) -> bytes:
-    return sha256(b"meshnode/commitment" + secret).digest()
+    return sha256(b"meshnode/commitment" + secret).digest()[:COMMITMENT_BYTES]
 
 
 class EventKey:

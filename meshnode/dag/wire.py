@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, msgpack, structs
 
-from meshnode.dag.event import REVEAL_BYTES, Event, hashes_of, signable
+from meshnode.dag.event import COMMITMENT_BYTES, REVEAL_BYTES, Event, hashes_of, signable
 from meshnode.dag.signatures import SIGNATURE_BYTES
 from meshnode.trust.terms import MAX_PLAYERS, Seat
 
@@ -22,7 +22,7 @@ class WireEvent(Struct, tag=0, array_like=True, gc=False):
     parents: Counts  # for each member, its parent's sequence number plus one, less `base`; or 0 for none
     signature: Annotated[bytes, Meta(min_length=SIGNATURE_BYTES, max_length=SIGNATURE_BYTES)]
     payload: Annotated[bytes, Meta(max_length=MAX_PAYLOAD_BYTES)] = b""
-    commitment: Annotated[bytes, Meta(max_length=32)] = b""
+    commitment: Annotated[bytes, Meta(max_length=COMMITMENT_BYTES)] = b""
     reveal: Annotated[bytes, Meta(max_length=REVEAL_BYTES)] = b""
     parent_hashes: Annotated[bytes, Meta(max_length=32 * MAX_PLAYERS)] = b""
 

@@ -4,7 +4,7 @@ The paper's three functions are `rounds`, `fame` and `order`. Each event is look
 What comes out depends on the graph alone, never on the order in which its events came.
 """
 
-from meshnode.dag.event import REVEAL_BYTES, Event, commitment_to
+from meshnode.dag.event import COMMITMENT_BYTES, REVEAL_BYTES, Event, commitment_to
 from meshnode.voting.fame import Fame
 from meshnode.voting.order import FinalRound, finalize
 from meshnode.voting.rounds import Rounds
@@ -26,7 +26,7 @@ class Hashgraph:
         """
         if not event.is_witness:
             return not event.reveal and not event.commitment
-        if len(event.commitment) != 32:
+        if len(event.commitment) != COMMITMENT_BYTES:
             return False
         if event.self_parent is None:
             return not event.reveal

@@ -89,9 +89,9 @@ def test_a_wrong_or_missing_reveal_makes_a_witness_invalid():
         hashgraph.place(event)
         return hashgraph.keeps_pledge(event)
 
-    assert is_valid(reveal=secret, commitment=bytes(32))
-    assert not is_valid(reveal=b"t" * 16, commitment=bytes(32))
-    assert not is_valid(commitment=bytes(32))
+    assert is_valid(reveal=secret, commitment=commitment_to(b"next"))
+    assert not is_valid(reveal=b"t" * 16, commitment=commitment_to(b"next"))
+    assert not is_valid(commitment=commitment_to(b"next"))
     assert not is_valid(reveal=secret)
 
 
