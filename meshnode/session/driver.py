@@ -46,9 +46,9 @@ class Driver:
         self._keys: dict[int, bytes] = {}  # by seat
         self._timer: asyncio.TimerHandle | None = None
         self._deadline_ns = 0
-        self._is_awake = False
+        self._is_awake = self._has_frames = False
         transport.on_frame = self._receive
-        transport.on_drained = self.wake
+        transport.on_drained = self._on_drained
         self.wake()
 
     def wake(self) -> None:
@@ -67,10 +67,15 @@ class Driver:
 
     def _receive(self, peer: bytes, frame: bytes) -> None:
         if not self.finished.done():
+            self._has_frames = True
             self.engine.receive(peer, frame, perf_counter_ns())
 
+    def _on_drained(self) -> None:
+        if self._has_frames and not self._is_awake:
+            self.wake() if self.engine.is_in_step else self._try_turn()
+
     def _try_turn(self) -> None:
-        self._is_awake = False
+        self._is_awake = self._has_frames = False
         if self.finished.done():
             return
         try:

@@ -14,6 +14,7 @@ class Engine(Protocol):
 
     outgoing: list[tuple[bytes, bytes]]  # (identity key, frame). Frames may be lost, doubled or reordered.
     events: list[GameEvent]
+    is_in_step: bool  # frames are answered at once, so the game should have its say before the next `poll`
 
     def receive(self, peer: bytes, frame: bytes, now_ns: int) -> None:
         """Take a frame from a peer that has proved its identity key. Never raises."""

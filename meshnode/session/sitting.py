@@ -165,6 +165,7 @@ class Sitting:
         if epoch is None or start_ns is None:
             return wake_ns
         time_ns, ledger, gossip = max(0, now_ns - start_ns), epoch.ledger, epoch.gossip
+        player.is_in_step = gossip.pace.patience_ns > 0
         input_ns, sent = None, player.input_clock.next_tick
         if self._around.terms.settings.tick_rate:
             due_ns = player.send_due_inputs(

@@ -49,7 +49,7 @@ class Player:
         self.input_clock = InputClock(rules, settings.tick_rate)
         self.automatic_delay = AutomaticDelay(settings.tick_rate)
         self.spectate = spectate
-        self.leaving = False
+        self.leaving = self.is_in_step = False
         self.wants_to_send = False  # the outbox holds something that should not wait for a lift
         self._tick_rate = settings.tick_rate
         self._fixed_delay = None if settings.input_delay == "auto" else settings.input_delay
