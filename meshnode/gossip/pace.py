@@ -44,6 +44,7 @@ class Pace:
         self._straggler_wait_ns = self._gap_ns = self._rtt_ns = self._quorum_rtt_ns = self._lone_events = 0
         self._was_idle = True
         self._has_just_heard = False
+        self._goes_with_input = False  # the next event leaves with the next input, whatever comes first
         self._allowance = Buckets(MAX_EVENTS_PER_SECOND, MAX_EVENTS_PER_SECOND // 4)
         self._tune()
 
@@ -63,7 +64,7 @@ class Pace:
         """Whether `due_ns` would say the same as last time, whatever has come since or waits to be sent."""
         if self._quorum_ns is None:
             return not self._was_idle and self.heard.bit_count() < self._quorum
-        return bool(self._expected & ~self.heard)
+        return self._goes_with_input or bool(self._expected & ~self.heard)
 
     def due_ns(self, now_ns: int, *, pending: bool, unsent: bool, input_ns: int | None) -> int:
         """When the next event is due. `input_ns` is when the next input is."""
@@ -96,9 +97,12 @@ class Pace:
             if due_ns <= now_ns and not (self.news or unsent):
                 due_ns = min(now_ns + self.stuck_ns, self.last_ns + self._keepalive_ns)
         # An event just before an input that cannot wait would push that input into the next round.
-        margin_ns = 2 * MS_NS + self._gap_ns // 2
-        if input_ns is not None and not self.patience_ns and input_ns - max(due_ns, now_ns) < margin_ns:
-            due_ns = input_ns
+        self._goes_with_input = False
+        if input_ns is not None and not self.patience_ns:
+            from_ns = input_ns - 2 * MS_NS - self._gap_ns // 2
+            self._goes_with_input = self.last_ns + self._gap_ns > from_ns
+            if max(due_ns, now_ns) > from_ns:
+                due_ns = input_ns
         return max(due_ns, self._allowance.ready_ns(None))
 
     def created(self, event: Event, now_ns: int, *, pending: bool) -> None:
