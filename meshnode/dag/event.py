@@ -7,7 +7,6 @@ the rest. So two different signed strings with one prefix prove a fork, to anyon
 import struct
 from collections.abc import Sequence
 from hashlib import sha256
-from operator import attrgetter
 
 from nacl.bindings import crypto_sign, crypto_sign_seed_keypair
 
@@ -17,7 +16,6 @@ REVEAL_BYTES = 16
 COMMITMENT_BYTES = 24  # finding two secrets for one takes 2**96 hashes
 _PLACE_BYTES = 32 + 4  # the epoch's id and the sequence number
 _HEADER = struct.Struct("<BQBBB")
-_HASH = attrgetter("hash")
 
 
 class Event:
@@ -62,7 +60,7 @@ class Event:
 
 
 def hashes_of(parents: Sequence[Event]) -> bytes:
-    return b"".join(map(_HASH, parents))
+    return b"".join([parent.hash for parent in parents])
 
 
 def signable(

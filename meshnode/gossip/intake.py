@@ -8,7 +8,6 @@ when another event needs them.
 
 from collections.abc import Callable, Sequence
 from hashlib import sha256
-from itertools import compress
 from typing import NamedTuple
 
 from meshnode.buckets import Buckets
@@ -90,8 +89,7 @@ class Intake:
         if wire.parent_hashes:
             return self._try_with_hashes(wire, source, now_ns)
         try:
-            named = compress(zip(graph.chains, wire.parents), wire.parents)  # noqa: B905 (it costs a microsecond)
-            parents = [each[number + offset] for each, number in named]
+            parents = [each[number + offset] for each, number in zip(graph.chains, wire.parents) if number]  # noqa: B905
         except IndexError:
             member, count = next((m, n) for m, n in enumerate(wire.counts()) if n > len(graph.chains[m]))
             if member not in graph.forks:

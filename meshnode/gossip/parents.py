@@ -39,7 +39,7 @@ class Parents:
                 if wanted >> member & 1 and chain and member not in forks
             ]
         # Every member pays for each parent, and one that another already names adds no ancestor.
-        named = set[Event]().union(*[event.parents for event in chosen])
+        named = {parent for event in chosen for parent in event.parents}
         return [event for event in chosen if event not in named or event.creator == me]
 
     def _should_stay(self, last: Event, has_payload: bool) -> bool:

@@ -10,13 +10,9 @@ It strongly sees a witness when a supermajority of that row's low bits are set. 
 same for the round before. A set of witnesses, such as a ballot, is an integer of their flags.
 """
 
-from operator import attrgetter
-
 from meshnode.dag.event import Event
 from meshnode.trust.terms import supermajority
 from meshnode.voting.forks import ForkWatch
-
-_ROUND, _DEPTH = attrgetter("round"), attrgetter("depth")
 
 
 class Round:
@@ -56,15 +52,22 @@ class Rounds:
 
     def place(self, event: Event) -> None:
         """Work out the event's round and whether it is a witness. It need not be signed yet."""
-        number = depth = sight = prior = 0
-        if parents := event.parents:
-            number, depth = max(map(_ROUND, parents)), max(map(_DEPTH, parents)) + 1
-            for parent in parents:
-                if parent.round == number:
-                    sight |= parent.sight
-                    prior |= parent.prior_sight
-                elif parent.round == number - 1:
-                    prior |= parent.sight
+        number = depth = -1
+        sight = prior = 0
+        for parent in event.parents:
+            if parent.depth > depth:
+                depth = parent.depth
+            if parent.round == number:
+                sight |= parent.sight
+                prior |= parent.prior_sight
+            elif parent.round > number:
+                prior = parent.prior_sight | (sight if parent.round == number + 1 else 0)
+                number, sight = parent.round, parent.sight
+            elif parent.round == number - 1:
+                prior |= parent.sight
+        if number < 0:
+            number = 0
+        else:
             forkers, this = self._forks.forkers_below(event), self.rounds[number]
             shift = self.members - event.creator
             sight |= (sight & (this.visible(forkers) if forkers else this.flags)) >> shift
@@ -73,7 +76,7 @@ class Rounds:
             elif number:
                 last = self.rounds[number - 1]
                 prior |= (prior & (last.visible(forkers) if forkers else last.flags)) >> shift
-        event.round, event.sight, event.prior_sight, event.depth = number, sight, prior, depth
+        event.round, event.sight, event.prior_sight, event.depth = number, sight, prior, depth + 1
         event.is_witness = event.self_parent is None or number > event.self_parent.round
 
     def add(self, event: Event) -> None:
