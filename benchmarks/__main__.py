@@ -99,7 +99,7 @@ def cost(seconds, quic):
         ("60 Hz, loopback", {}, "25% of a core"),
         ("idle, no ticks", {"tick_rate": 0}, "1% of a core"),
     ):
-        used = run_loop(resources.usage(8, seconds or 5, options=["--quic", quic], **conditions))
+        used = run_loop(resources.usage(8, seconds or 15, options=["--quic", quic], **conditions))
         show(
             f"per node, 8 nodes, {label}",
             f"{used.core_share:.1%} of a core, {used.kbit_up:,.0f} kbit/s up",

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import math
 import os
+from itertools import chain
 from time import perf_counter_ns
 
 from meshnode.testing import sidecars
@@ -26,19 +27,12 @@ async def started(nodes):
 
 async def message_latency(players, seconds, *, together=False, **session):
     """Each node sends 60 messages a second, spread evenly or all at once. Every delivery is timed."""
-    latencies, sent_ns, orders = Latencies(), {}, [[] for _ in range(players)]
+    sent_ns, arrivals = {}, [[] for _ in range(players)]
     async with sidecars(players, **session) as nodes:
         await started(nodes)
         began_ns = perf_counter_ns()
-
-        def take(order, event):
-            if event["event"] == "message":
-                order.append(event["data"])
-                if (at_ns := sent_ns[event["data"]]) - began_ns > WARM_UP_S * 1e9:
-                    latencies.add(perf_counter_ns() - at_ns)
-
-        for node, order in zip(nodes, orders, strict=True):
-            node.on_event = lambda event, order=order: take(order, event)
+        for node, arrived in zip(nodes, arrivals, strict=True):
+            node.on_event = _noting_messages(arrived)
         for number in range(round((seconds + WARM_UP_S) * MESSAGES_PER_SECOND) * players):
             periods = number // players if together else number / players
             wait_s = periods / MESSAGES_PER_SECOND - (perf_counter_ns() - began_ns) / 1e9
@@ -47,10 +41,25 @@ async def message_latency(players, seconds, *, together=False, **session):
             data = base64.b64encode(number.to_bytes(MESSAGE_BYTES)).decode()
             sent_ns[data] = perf_counter_ns()
             nodes[number % players].send("send", data=data)
-        for node, order in zip(nodes, orders, strict=True):
-            await node.until(lambda order=order: len(order) == len(sent_ns), "every message")
-    assert all(order == orders[0] for order in orders), "the nodes ordered the messages differently"
+        for node, arrived in zip(nodes, arrivals, strict=True):
+            await node.until(lambda arrived=arrived: len(arrived) == len(sent_ns), "every message")
+    orders = {tuple(data for data, _ in arrived) for arrived in arrivals}
+    assert len(orders) == 1, "the nodes ordered the messages differently"
+    latencies = Latencies()
+    for data, final_ns in chain(*arrivals):
+        if sent_ns[data] - began_ns > WARM_UP_S * 1e9:
+            latencies.add(final_ns - sent_ns[data])
     return latencies
+
+
+def _noting_messages(arrived):
+    """The sums wait until the end, since they would take processor time from the nodes."""
+
+    def take(event):
+        if event["event"] == "message":
+            arrived.append((event["data"], perf_counter_ns()))
+
+    return take
 
 
 class Players:

@@ -1,12 +1,15 @@
 """Processor time, traffic, memory and collector pauses of real sidecars."""
 
 import sys
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from time import perf_counter
 
 import psutil
 
+from benchmarks.distance import Distance
 from benchmarks.latency import SCHEMA, warmed_up
+from meshnode.net.impairment import Impairment
 from meshnode.testing import sidecars
 
 # The sidecar, reporting each collection that takes more processor time than all before it.
@@ -42,9 +45,14 @@ def _loopback_bytes():
 
 
 async def usage(players, seconds, *, lag_ms=0, loss=0, tick_rate=60, options=()):
-    """Traffic is all that crossed loopback, with IP and UDP headers, plus the share that was dropped."""
-    options = [*options, "--lag", lag_ms, "--loss", loss]
-    async with sidecars(players, start=False, schema=SCHEMA, tick_rate=tick_rate, options=options) as nodes:
+    """Traffic is all that the nodes send, with IP and UDP headers."""
+    distance = Distance(Impairment(lag_ms, loss=loss)) if lag_ms or loss else None
+    async with AsyncExitStack() as cleanup:
+        nodes = await cleanup.enter_async_context(
+            sidecars(players, start=False, schema=SCHEMA, tick_rate=tick_rate, options=options)
+        )
+        if distance:
+            cleanup.enter_context(distance.between(nodes))
         for node in nodes:
             node.command = (sys.executable, "-c", WATCHING_THE_COLLECTOR)
             await node.start()
@@ -52,7 +60,8 @@ async def usage(players, seconds, *, lag_ms=0, loss=0, tick_rate=60, options=())
         processes = [psutil.Process(node.pid) for node in nodes]
 
         def totals():
-            return perf_counter(), sum(sum(each.cpu_times()[:2]) for each in processes), _loopback_bytes()
+            cpu_s = sum(sum(each.cpu_times()[:2]) for each in processes)
+            return perf_counter(), cpu_s, distance.sent_bytes if distance else _loopback_bytes()
 
         before, resident_mb = totals(), []
         for _ in range(10):
@@ -62,9 +71,7 @@ async def usage(players, seconds, *, lag_ms=0, loss=0, tick_rate=60, options=())
         lines = [line.split() for node in nodes for line in node.log.splitlines()]
     pauses_ms = [float(line[1]) for line in lines if line[:1] == [b"collected"]]
     node_s = elapsed_s * players
-    return Usage(
-        cpu_s / node_s, sent_bytes / (1 - loss) / 125 / node_s, resident_mb, max(pauses_ms, default=0)
-    )
+    return Usage(cpu_s / node_s, sent_bytes / 125 / node_s, resident_mb, max(pauses_ms, default=0))
 
 
 async def first_line_s(options=()):
