@@ -99,8 +99,7 @@ class Spreader:
         """Add this member's new event to the graph and push it to everyone."""
         self.intake.add(event)
         if event.payload:
-            self.unfinal_payloads += 1
-            self.parents.note_payload(event)
+            self._note_payload(event)
         self.pace.created(event, now_ns, pending=pending or self.unfinal_payloads > 0)
         self._prodded_ns, self._prods = now_ns, 0
         part = encode_event(to_wire(event, self.tag, len(self._roster)))
@@ -155,11 +154,14 @@ class Spreader:
         if creator not in self.graph.forks:
             self.pace.hear(event)
         if event.payload:
-            self.unfinal_payloads += 1
-            self.parents.note_payload(event)
+            self._note_payload(event)
         if source != creator or self._routes.followers:
             self._route(event, source)
         return True
+
+    def _note_payload(self, event: Event) -> None:
+        self.unfinal_payloads += 1
+        self.parents.note_payload(event)
 
     def _route(self, event: Event, source: int) -> None:
         """Note who brought an event, and pass it on to those who have no link to its creator."""

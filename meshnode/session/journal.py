@@ -61,7 +61,7 @@ class Journal:
         event = self.stream.append(record, encoded)
         self.unlogged.append(encoded)
         self.events.append(event)
-        if not isinstance(event, Tick):
+        if type(event) is not Tick:
             return None
         self.events.append(seed_ahead(self.stream))
         self._points.append(msgspec.structs.replace(self.stream.point))

@@ -47,7 +47,7 @@ class Signer:
         """Give the game the ledger's new records, unless frozen. Returns the ticks among them."""
         records = self._epoch.ledger.records
         for record in records:
-            if isinstance(record, MessagesRecord):
+            if type(record) is MessagesRecord:
                 self._unmarked_bytes += len(record.packed)
         self._held += records
         records.clear()

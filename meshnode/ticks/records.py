@@ -11,6 +11,8 @@ from meshnode.trust.terms import Count, Seat
 
 MAX_MESSAGE_BYTES = 1 << 20
 
+_U32 = struct.Struct("<I")
+
 FRESH, REPEATED, MISSING = range(3)
 STATUS_NAMES = ("fresh", "repeated", "missing")
 
@@ -55,7 +57,7 @@ def pack_messages(messages: Sequence[bytes]) -> bytes:
 
 
 def count_messages(packed: bytes) -> int:
-    return int.from_bytes(packed[:4], "little")
+    return _U32.unpack_from(packed)[0] if len(packed) >= 4 else 0
 
 
 def is_packed(packed: bytes) -> bool:
@@ -63,7 +65,7 @@ def is_packed(packed: bytes) -> bool:
     count = count_messages(packed)
     if not 0 < count < len(packed) // 4:
         return False
-    lengths = struct.unpack_from(f"<{count}I", packed, 4)
+    lengths = struct.unpack_from(f"<{count}I", packed, 4) if count > 1 else _U32.unpack_from(packed, 4)
     total: int = sum(lengths)
     return 4 * count + 4 + total == len(packed) and (
         total <= MAX_MESSAGE_BYTES or max(lengths) <= MAX_MESSAGE_BYTES
