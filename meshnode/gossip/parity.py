@@ -4,6 +4,7 @@ Each event travels with the XOR of the two before it. That costs as much as repe
 restores two that were lost in a row, which would otherwise hold up every round that they touch.
 """
 
+import zlib
 from typing import Annotated
 
 import msgspec
@@ -13,6 +14,7 @@ from meshnode.dag.wire import Sequence31, WireEvent, encode_event
 from meshnode.gossip.mail import PACKET_BYTES
 
 KEPT = 8
+_RAW_DEFLATE = -9  # with no header, and the smallest window
 
 _decode_event = msgspec.msgpack.Decoder(WireEvent).decode
 
@@ -20,20 +22,20 @@ _decode_event = msgspec.msgpack.Decoder(WireEvent).decode
 class Parity(Struct, tag=13, array_like=True, gc=False):
     epoch_tag: int
     seq: Sequence31  # covers the sender's events `seq` and `seq - 1`
-    zeros: Annotated[int, Meta(ge=0, le=PACKET_BYTES)]  # left out before `mixed`: the two begin alike
-    mixed: Annotated[bytes, Meta(max_length=PACKET_BYTES)]
+    mixed: Annotated[
+        bytes, Meta(max_length=2 * PACKET_BYTES)
+    ]  # deflated: where the two are alike, it is zero
 
 
 def mix(epoch_tag: int, seq: int, older: bytes, newer: bytes) -> Parity:
-    whole = _as_bytes(_as_number(older) ^ _as_number(newer))
-    mixed = whole.lstrip(b"\0")
-    return Parity(epoch_tag, seq, len(whole) - len(mixed), mixed)
+    deflater = zlib.compressobj(wbits=_RAW_DEFLATE, memLevel=2)  # quick to set up
+    mixed = deflater.compress(_as_bytes(_as_number(older) ^ _as_number(newer))) + deflater.flush()
+    return Parity(epoch_tag, seq, mixed)
 
 
 def _unmix(parity: Parity, known: WireEvent) -> WireEvent:
-    lost = _as_bytes(
-        int.from_bytes(parity.mixed, "little") << 8 * parity.zeros ^ _as_number(encode_event(known))
-    )
+    mixed = zlib.decompressobj(_RAW_DEFLATE).decompress(parity.mixed, max_length=PACKET_BYTES)
+    lost = _as_bytes(int.from_bytes(mixed, "little") ^ _as_number(encode_event(known)))
     return _decode_event(lost[-1:] + lost[:-1])
 
 
@@ -68,7 +70,7 @@ class Recovery:
             known, lost = (seq, seq - 1) if seq in events else (seq - 1, seq)
             try:
                 wire = _unmix(self._parities.pop(seq), events[known])
-            except (ValueError, RecursionError):
+            except (ValueError, RecursionError, zlib.error):
                 break
             self.keep(lost, wire)
             restored.append(wire)

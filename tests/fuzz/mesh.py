@@ -5,7 +5,7 @@ from functools import partial
 import msgspec
 
 from meshnode.gossip.mail import encode_part
-from meshnode.gossip.parity import Parity
+from meshnode.gossip.parity import mix
 from meshnode.gossip.repair import Have, Want
 from meshnode.gossip.routes import Wishes
 from meshnode.session import frames
@@ -105,7 +105,7 @@ class FrameBender(Bender):
         return [
             Have(tag, counts, True),
             Want(tag, (0,) * len(counts), counts, True, list(epoch.gossip.graph.by_hash)[-2:]),
-            Parity(tag, counts[epoch.me], 3, b"\x01"),
+            mix(tag, counts[epoch.me], b"\x91\x00", b"\x91\x01"),
             Wishes((0, 1, 2, 3), True),
             frames.Vote(statement.digest, b"", True),
             frames.Proposal(where, member, self.now_ns >> 20, False, statement, sign(statement.digest), b""),

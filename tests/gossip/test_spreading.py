@@ -1,12 +1,14 @@
 """Repair and forwarding, in the simulator."""
 
+import zlib
+
 import networkx as nx
 import pytest
 
 from meshnode.dag.graph import Graph
 from meshnode.dag.wire import WireEvent, encode_event
 from meshnode.gossip.intake import Intake
-from meshnode.gossip.parity import Recovery, mix
+from meshnode.gossip.parity import Parity, Recovery, mix
 from meshnode.gossip.repair import Repair
 from meshnode.sim import Match
 from meshnode.ticks.notices import Status
@@ -55,6 +57,13 @@ def test_parity_restores_two_events_that_were_lost_in_a_row():
         recovery.keep(seq, wires[seq])
         restored += recovery.recover(mix(7, seq - 1, parts[seq - 2], parts[seq - 1]))
     assert restored == wires[1:3]
+
+
+@pytest.mark.parametrize("mixed", [b"\xff" * 9, zlib.compress(b"\1" * 10**6, wbits=-9)], ids=["junk", "bomb"])
+def test_a_parity_that_is_no_event_restores_nothing(mixed):
+    recovery = Recovery()
+    recovery.keep(1, WireEvent(7, 0, 0, 0, (1,), bytes(64)))
+    assert recovery.recover(Parity(7, 1, mixed)) == []
 
 
 def test_a_dead_member_that_is_asked_for_its_last_event_does_not_keep_others_from_being_asked():
