@@ -1,6 +1,9 @@
 """Reading the files that people write."""
 
 import json
+import re
+import tomllib
+import unicodedata
 from os import PathLike
 from typing import Any
 
@@ -27,14 +30,36 @@ def parse_json(text: str) -> Any:
         return json.loads(text, object_pairs_hook=_object, parse_float=lambda digits: whole(float(digits)))
     except json.JSONDecodeError as error:
         line = f"line {error.lineno}, " if "\n" in text else ""
-        raise ValueError(f"{line}column {error.colno}: not JSON: {error.msg}") from None
+        raise ValueError(
+            f"{line}column {error.colno}: not JSON: {error.msg}{_pasted(text[error.pos :])}"
+        ) from None
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """Raises ValueError with the place and the cause."""
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        cause = str(error).replace("Cannot overwrite a value", "duplicate setting")
+        if place := re.search(r"line (\d+), column (\d+)\)$", cause):
+            cause += _pasted(text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :])
+        raise ValueError(cause) from None
 
 
 def whole(number: float) -> float:
     """JSON has one kind of number, and some writers, such as Godot's, spell 4 as 4.0."""
     return int(number) if number.is_integer() and abs(number) <= 2**53 else number
+
+
+def _pasted(rest: str) -> str:
+    """Name what a web page or a word processor has left where parsing stopped, since it looks right."""
+    if rest.startswith("```"):
+        return "; remove the Markdown fence (```)"
+    if rest[:1].isascii():
+        return ""
+    return f"; retype the {unicodedata.name(rest[0], 'character').lower()} (U+{ord(rest[0]):04X}) there"
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """The session file: who plays, where they are, and on what settings."""
 
 import difflib
-import tomllib
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from meshnode.inputs import Schema
-from meshnode.inputs.textfile import read_text
+from meshnode.inputs.textfile import parse_toml, read_text
 from meshnode.net.address import parse_address
 from meshnode.trust.identity import KEY_BYTES
 from meshnode.trust.terms import MAX_PLAYERS, Settings, Terms
@@ -67,11 +66,10 @@ class _Layout(Struct):
 def read_session(path: Path, *, build: str = "") -> SessionFile:
     """Raises ValueError with one sentence that names the file, the place and the cause."""
     try:
-        table = tomllib.loads(read_text(path, MAX_FILE_MIB))
+        table = parse_toml(read_text(path, MAX_FILE_MIB))
         return _session(path, table | {"build": build} if build else table)
     except (ValueError, RecursionError) as error:
-        cause = str(error).replace("Cannot overwrite a value", "duplicate setting")
-        raise ValueError(f"{path}: {cause}") from None
+        raise ValueError(f"{path}: {error}") from None
 
 
 def make_settings(given: dict[str, Any]) -> Settings:
