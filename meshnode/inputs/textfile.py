@@ -30,9 +30,8 @@ def parse_json(text: str) -> Any:
         return json.loads(text, object_pairs_hook=_object, parse_float=lambda digits: whole(float(digits)))
     except json.JSONDecodeError as error:
         line = f"line {error.lineno}, " if "\n" in text else ""
-        raise ValueError(
-            f"{line}column {error.colno}: not JSON: {error.msg}{_pasted(text[error.pos :])}"
-        ) from None
+        advice = _json_advice(text[: error.pos], text[error.pos :])
+        raise ValueError(f"{line}column {error.colno}: not JSON: {error.msg}{advice}") from None
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
 
@@ -51,6 +50,14 @@ def parse_toml(text: str) -> dict[str, Any]:
 def whole(number: float) -> float:
     """JSON has one kind of number, and some writers, such as Godot's, spell 4 as 4.0."""
     return int(number) if number.is_integer() and abs(number) <= 2**53 else number
+
+
+def _json_advice(before: str, rest: str) -> str:
+    if rest.startswith(("//", "/*", "#")):
+        return "; JSON has no comments"
+    if rest.startswith(("}", "]")) and before.rstrip().endswith(","):
+        return "; remove the trailing comma"
+    return _pasted(rest) if rest or before.strip() else "; it is empty"
 
 
 def _pasted(rest: str) -> str:

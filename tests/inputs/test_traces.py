@@ -31,6 +31,8 @@ def test_a_recording_is_read():
         ('{"tick": 1}', "line 3: player and tick"),
         ('{"tick": 1, "player": 0, "jump": 1}', "line 3: unknown control 'jump'"),
         ('{"tick": 1, "pla', "line 3: column 13: not JSON"),
+        ('{"tick": 1,}', "trailing comma"),
+        ('{"tick": 1} // late', "JSON has no comments"),
         ('{"tick":\u00a01}', "line 3: column 9: not JSON: Expecting value; retype the no-break space"),
         ('{"tick": 1000000000000, "player": 0}', "the limits are"),
     ],
