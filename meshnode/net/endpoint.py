@@ -67,6 +67,10 @@ class Endpoint:
         self._crowding = 1
         self._ack_wait_ns = ACK_WAIT_NS
 
+    @property
+    def link_count(self) -> int:
+        return len(self._links)
+
     def add_peer(
         self, key: bytes, addresses: Iterable[Address], now_ns: int, punched: Iterable[Address] = ()
     ) -> None:

@@ -12,8 +12,10 @@ from time import perf_counter_ns  # monotonic_ns steps by 15.6 ms on Windows bef
 from typing import TypeVar
 
 from meshnode.net.address import Address, HostPort, as_ipv6
+from meshnode.net.courtesy import Courtesy
 from meshnode.net.endpoint import Endpoint
 from meshnode.net.impairment import Impairment
+from meshnode.net.interfaces import loopback_for
 from meshnode.net.quic import pick_engine
 from meshnode.net.socket_io import MAX_READS, SocketIo
 from meshnode.net.transport import Path
@@ -94,6 +96,8 @@ class Links:
         quic: str | None = None,
         impairment: Impairment | None = None,
         max_reads: int = MAX_READS,
+        *,
+        is_node: bool = True,
     ) -> None:
         engine = pick_engine(quic)
         self.on_drained: Callable[[], None] = lambda: None
@@ -108,6 +112,9 @@ class Links:
         if self._io.has_offload and impairment is None:
             self.endpoint.transmit_burst = self._io.send_burst
         self.send = self.endpoint.send
+        self._courtesy = None
+        if is_node and loopback_for(self.socket.getsockname()[0]):
+            self._courtesy = Courtesy(lambda: 1 + self.endpoint.link_count, perf_counter_ns())
         self._lag_s = (impairment.lag_ms + impairment.jitter_ms) / 1000 if impairment else 0.0
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
@@ -209,6 +216,8 @@ class Links:
 
     def _drain(self) -> None:
         if not self._is_closed:
+            if self._courtesy:
+                self._courtesy.wait_in_line(perf_counter_ns())
             self._io.drain(self.endpoint, perf_counter_ns())
             self.on_drained()
             self.flush()

@@ -152,7 +152,7 @@ def _bind(identity: Identity, address: HostPort, quic: str | None) -> tuple[Link
     for tries_left in reversed(range(1 if address[1] else PORT_TRIES)):
         links = None
         try:
-            links = Links(identity, address, quic, max_reads=READS_PER_TURN)
+            links = Links(identity, address, quic, max_reads=READS_PER_TURN, is_node=False)
             place, family = links.socket.getsockname(), links.socket.family
             both = family == socket.AF_INET6 and place[0] == "::"
             return links, socket.create_server(place, family=family, dualstack_ipv6=both)
