@@ -71,8 +71,12 @@ class Driver:
             self.engine.receive(peer, frame, perf_counter_ns())
 
     def _on_drained(self) -> None:
-        if self._has_frames and not self._is_awake:
-            self.wake() if self.engine.is_in_step else self._try_turn()
+        if not self._has_frames or self._is_awake:
+            return
+        if self.engine.is_in_step or perf_counter_ns() >= self._deadline_ns:
+            self.wake()
+        else:  # nothing of the game's is about to leave, so its pipe can wait
+            self._try_turn()
 
     def _try_turn(self) -> None:
         self._is_awake = self._has_frames = False
@@ -124,8 +128,7 @@ class Driver:
 
     def _on_timer(self) -> None:
         self._timer, self._deadline_ns = None, -1
-        if not self._is_awake:
-            self._try_turn()
+        self.wake()
 
     def _with_path(self, link: LinkStatus) -> LinkStatus:
         """The engine knows whom it hears. Only the transport knows by which way."""
