@@ -22,9 +22,7 @@ _decode_event = msgspec.msgpack.Decoder(WireEvent).decode
 class Parity(Struct, tag=13, array_like=True, gc=False):
     epoch_tag: int
     seq: Sequence31  # covers the sender's events `seq` and `seq - 1`
-    mixed: Annotated[
-        bytes, Meta(max_length=2 * PACKET_BYTES)
-    ]  # deflated: where the two are alike, it is zero
+    mixed: Annotated[bytes, Meta(max_length=2 * PACKET_BYTES)]  # deflated, since much of it is zeros
 
 
 def mix(epoch_tag: int, seq: int, older: bytes, newer: bytes) -> Parity:

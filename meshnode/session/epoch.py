@@ -151,10 +151,8 @@ class Epoch:
             if payload := event.payload:
                 size_bytes += len(payload)
                 seat, is_counted = self.roster[event.creator].seat, size_bytes > UNCOUNTED_BYTES
-                batches[event] = (
-                    seat,
-                    self._quota.read(seat, payload) if is_counted else decode_batch(payload),
-                )
+                batch = self._quota.read(seat, payload) if is_counted else decode_batch(payload)
+                batches[event] = seat, batch
         return batches, size_bytes
 
     def _needs_rounds_at_ns(self) -> int:

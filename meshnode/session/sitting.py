@@ -300,8 +300,6 @@ class Sitting:
                 seats = shown.get(tick, 0)
                 if not seats & bit:
                     shown[tick] = seats | bit
-                    status, clean = (
-                        REPEATED if item.repeated else FRESH,
-                        self._around.rules.clean(item.payload),
-                    )
+                    status = REPEATED if item.repeated else FRESH
+                    clean = self._around.rules.clean(item.payload)
                     self._player.events.append(Provisional(tick, seat, status, clean))

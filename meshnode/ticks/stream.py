@@ -100,13 +100,13 @@ class Stream:
         link.update(encoded or encode_record(record))
         point.hash = link.digest()
         point.position += 1
+        if isinstance(record, TickRecord):
+            return self._tick(record)
         tick = point.ticks if self.tick_rate else None
         if isinstance(record, MessagesRecord):
             batch = Messages(point.messages, count_messages(record.packed), tick, record)
             point.messages += batch.count
             return batch
-        if isinstance(record, TickRecord):
-            return self._tick(record)
         if isinstance(record, DrawRecord):
             return Draw(tick, record)
         self._seat(record)

@@ -90,3 +90,13 @@ def test_the_last_to_take_a_step_does_not_wait_for_those_who_are_ahead():
     pace.hear(event(1, 6, 2))
     pace.hear(event(2, 6, 3))
     assert is_due(pace, 1)
+
+
+def test_far_apart_no_news_is_awaited_if_the_event_leaves_with_an_input_anyway():
+    for input_ms, due_ms, rests in ((17, 17, True), (50, 20, False)):
+        pace = pace_of_four(FAR_NS)
+        pace.created(event(0, 5, 1), 0, pending=True)
+        for member in (1, 2, 3):
+            pace.hear(event(member, 5, 1))
+        assert pace.due_ns(MS_NS, pending=True, unsent=False, input_ns=input_ms * MS_NS) == due_ms * MS_NS
+        assert pace.is_waiting() is rests
