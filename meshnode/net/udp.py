@@ -15,7 +15,6 @@ from meshnode.net.address import Address, HostPort, as_ipv6
 from meshnode.net.courtesy import Courtesy
 from meshnode.net.endpoint import Endpoint
 from meshnode.net.impairment import Impairment
-from meshnode.net.interfaces import loopback_for
 from meshnode.net.quic import pick_engine
 from meshnode.net.socket_io import MAX_READS, SocketIo
 from meshnode.net.transport import Path
@@ -113,7 +112,7 @@ class Links:
             self.endpoint.transmit_burst = self._io.send_burst
         self.send = self.endpoint.send
         self._courtesy = None
-        if is_node and loopback_for(self.socket.getsockname()[0]):
+        if is_node and ipaddress.ip_address(self.socket.getsockname()[0]).is_loopback:
             self._courtesy = Courtesy(lambda: 1 + self.endpoint.link_count, perf_counter_ns())
         self._lag_s = (impairment.lag_ms + impairment.jitter_ms) / 1000 if impairment else 0.0
         self._loop = asyncio.get_running_loop()
