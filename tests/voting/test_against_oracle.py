@@ -32,6 +32,10 @@ def check(graph, seed, coin_period=10):
             orders += [plain["order"], early["order"]]
     longest = max(orders, key=len)
     assert all(order == longest[: len(order)] for order in orders)
+    place = {name: index for index, name in enumerate(longest)}
+    for event in graph["events"]:
+        parents = filter(None, [event["self_parent"], *event["other_parents"]])
+        assert event["name"] not in place or all(place[parent] < place[event["name"]] for parent in parents)
     literal = oracle.order()
     assert longest[: len(literal)] == literal
     return oracle
