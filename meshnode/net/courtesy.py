@@ -14,6 +14,7 @@ from meshnode.units import MS_NS
 
 REVIEW_NS = 250 * MS_NS
 CROWDED_SHARE = 0.75
+YIELDS = 3  # each lets only some of the others by
 
 
 class Courtesy:
@@ -32,4 +33,5 @@ class Courtesy:
             self._is_crowded = cores_in_use > CROWDED_SHARE * len(os.sched_getaffinity(0))
             self._reviewed_ns, self._used_ns = now_ns, used_ns
         if self._is_crowded:
-            os.sched_yield()
+            for _ in range(YIELDS):
+                os.sched_yield()
