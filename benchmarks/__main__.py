@@ -84,7 +84,9 @@ def flood(seconds, quic):
     for label, settings, target in (
         ("default", {}, "10 x PySyncObj; median 100 ms"),
         ("default, each message unpacked", {"read_all": True}, ""),
+        ("default, packets as between machines", {"narrow": True}, ""),
         ("window_kib = 16", {"window_kib": 16}, ""),
+        ("window_kib = 448", {"window_kib": 448}, "290,000/s"),
         ("window_kib = 1024", {"window_kib": 1024}, ""),
     ):
         rate, found = throughput(8, seconds or 4, quic=quic, **settings)

@@ -14,9 +14,9 @@ from meshnode.trust.identity import Identity
 SECONDS = 1.0
 
 
-async def bounce(quic: str, frame_bytes: int, in_flight: int) -> tuple[float, float]:
+async def bounce(quic: str, frame_bytes: int, in_flight: int, *, wide: bool = False) -> tuple[float, float]:
     """Processor microseconds per frame sent and received, and megabytes a second."""
-    a, b = (Links(Identity(), ("127.0.0.1", 0), quic) for _ in range(2))
+    a, b = (Links(Identity(), ("127.0.0.1", 0), quic, is_node=wide) for _ in range(2))
     a.add_peer(b.endpoint.key, [("127.0.0.1", b.port)])
     b.add_peer(a.endpoint.key)
     while not (a.path(b.endpoint.key) and b.path(a.endpoint.key)):
@@ -47,6 +47,8 @@ async def main() -> None:
         print(
             f"{quic:8} 200-byte frame {small_us:6.1f} us    32 kB frame {bulk_us:6.0f} us, {rate:4.0f} MB/s"
         )
+    bulk_us, rate = await bounce("qh3", 32_000, 4, wide=True)
+    print(f"{'qh3, wide packets':35}32 kB frame {bulk_us:6.0f} us, {rate:4.0f} MB/s")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from time import perf_counter_ns
 import meshnode
 from benchmarks.latency import MESSAGE_BYTES, WARM_UP_S
 from benchmarks.workers import run_workers
+from meshnode.net import wide
 from meshnode.session.driver import run_loop
 from meshnode.testing.folder import write_session
 from meshnode.testing.latency import Latencies
@@ -45,14 +46,21 @@ async def _count(files, index, seconds, quic, read_all):
     return count * 1e9 / (now_ns - began_ns), latencies
 
 
-def _node(index, barrier, files, seconds, quic, read_all):
+def _node(index, barrier, files, seconds, quic, read_all, narrow):
+    if narrow:
+        wide.MAX_WIDE_BYTES = 0
     barrier.wait()
     return run_loop(_count(files, index, seconds, quic, read_all))
 
 
-def throughput(players, seconds, *, quic=None, read_all=False, **settings):
-    """Messages per second at the slowest node, and the delay of a random message of each batch."""
+def throughput(players, seconds, *, quic=None, read_all=False, narrow=False, **settings):
+    """Messages per second at the slowest node, and the delay of a random message of each batch.
+
+    With `narrow`, packets are as small as between machines.
+    """
     with TemporaryDirectory() as folder:
         files = write_session(Path(folder), players, **settings)
-        rates, latencies = zip(*run_workers(_node, players, files, seconds, quic, read_all), strict=True)
+        rates, latencies = zip(
+            *run_workers(_node, players, files, seconds, quic, read_all, narrow), strict=True
+        )
     return min(rates), sum(latencies, Latencies())

@@ -47,6 +47,11 @@ def host_port(address: Address) -> HostPort:
     return host.removeprefix(_MAPPED) if "." in host else host, address[1]
 
 
+def is_loopback(address: Address) -> bool:
+    host = host_port(address)[0]
+    return host.startswith("127.") or host == "::1"
+
+
 def as_ipv6(address: Address) -> Address:
     """An address in the form that a dual-stack socket uses."""
     return address if len(address) == 4 else (_MAPPED + address[0], address[1], 0, 0)

@@ -1,5 +1,6 @@
 """One QUIC connection as a pipe for frames: small ones as datagrams, the rest on one stream."""
 
+from io import BytesIO
 from typing import Any
 
 from meshnode.net.address import Address
@@ -28,6 +29,7 @@ class Connection:
         self.peer = peer
         self.tag = tag
         self.address = address  # where packets go: the handshake's address, then `routes.current`
+        self.is_wide = False  # its packets fit loopback alone
         self.is_secure = False  # TLS is done
         self.routes: Routes | None = None  # once both ends are proved
         self.max_frame_bytes = MAX_PROOF_BYTES
@@ -38,8 +40,10 @@ class Connection:
         self._datagram_event = engine.events.DatagramFrameReceived
         self._keyed_ns = now_ns
         self._burst_bytes = 0
-        self._partial = bytearray()
+        self._partial = BytesIO()  # which hands its bytes over with no copy
+        self._lacking_bytes, self._has_length = _LENGTH_BYTES, False
         self._send_datagram = quic.send_datagram_frame
+        self._send_stream = quic.send_stream_data
 
     def send(self, frame: bytes) -> None:
         size = len(frame)
@@ -58,7 +62,8 @@ class Connection:
         size = len(frame)
         if size <= MAX_FRAME_BYTES and self.backlog_bytes + size <= MAX_BACKLOG_BYTES:
             self.backlog_bytes += _LENGTH_BYTES + size
-            self.quic.send_stream_data(STREAM, size.to_bytes(_LENGTH_BYTES, "little") + frame)
+            self._send_stream(STREAM, size.to_bytes(_LENGTH_BYTES, "little"))
+            self._send_stream(STREAM, frame)
 
     def transmit(self, now_ns: int) -> list[bytes]:
         packets = self._take_packets(now_ns * 1e-9)
@@ -119,17 +124,17 @@ class Connection:
 
     def _unframe(self, data: bytes, frames: list[bytes], now_ns: int) -> None:
         self.streaming_until_ns = max(self.streaming_until_ns, now_ns + STREAM_ACK_NS)
-        partial = self._partial
-        partial += data
-        while len(partial) >= _LENGTH_BYTES:
-            size = int.from_bytes(partial[:_LENGTH_BYTES], "little")
-            if size > self.max_frame_bytes:
+        rest = memoryview(data)
+        while len(rest) >= (lacking := self._lacking_bytes):
+            self._partial.write(rest[:lacking])
+            whole, self._partial, rest = self._partial.getvalue(), BytesIO(), rest[lacking:]
+            if self._has_length:
+                frames.append(whole)
+            self._lacking_bytes = _LENGTH_BYTES if self._has_length else int.from_bytes(whole, "little")
+            self._has_length = not self._has_length
+            if self._lacking_bytes > self.max_frame_bytes:
                 raise BrokenLinkError("a frame is too large")
-            end = _LENGTH_BYTES + size
-            if len(partial) < end:
-                return
-            frames.append(bytes(memoryview(partial)[_LENGTH_BYTES:end]))
-            del partial[:end]
+        self._lacking_bytes -= self._partial.write(rest)
 
 
 class Qh3Connection(Connection):
@@ -142,7 +147,7 @@ class Qh3Connection(Connection):
             frames = super().receive(packets, now_ns)
             if self.routes is not None and self.quic._handshake_confirmed:
                 self._core = self.quic._core
-                self._send_datagram = self._core.send_datagram
+                self._send_datagram, self._send_stream = self._core.send_datagram, self._core.send_stream
             return frames
         core.receive_many_datagrams(packets, NOWHERE, now_ns * 1e-9)
         frames, pieces = [], []

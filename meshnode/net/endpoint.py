@@ -18,6 +18,7 @@ from meshnode.net.hello import HELLO, TAG_BYTES
 from meshnode.net.quic import QuicEngine
 from meshnode.net.routes import BYE, PROBE_BYTES, PROBE_EVERY_NS, Routes
 from meshnode.net.transport import MAX_FRAME_BYTES, Path
+from meshnode.net.wide import NARROW, Wide
 from meshnode.trust.identity import Identity
 
 ACK_WAIT_NS = 40_000_000  # for every three links, since a crowd answers more slowly
@@ -41,7 +42,13 @@ class Peer:
 
 
 class Endpoint:
-    def __init__(self, identity: Identity, engine: QuicEngine, transmit: Callable[[bytes, Address], object]):
+    def __init__(
+        self,
+        identity: Identity,
+        engine: QuicEngine,
+        transmit: Callable[[bytes, Address], object],
+        wide: Wide = NARROW,
+    ) -> None:
         self.on_frame: Callable[[bytes, bytes], None] = lambda peer, frame: None
         self.on_link: Callable[[bytes, bool], None] = lambda peer, is_up: None  # a new connection, or none
         self.admit: Callable[[bytes], bool] = lambda key: False  # for keys that are not in the book
@@ -57,7 +64,7 @@ class Endpoint:
         self._book: dict[bytes, Peer] = {}
         self._links: dict[bytes, Connection] = {}  # by peer
         self._by_tag: dict[bytes, Connection] = {}
-        self._handshakes = Handshakes(identity, engine, self._links, self._emit, self._admits)
+        self._handshakes = Handshakes(identity, engine, self._links, self._emit, self._admits, wide)
         # Dictionaries as ordered sets, so that a simulation repeats exactly.
         self._dirty: dict[Connection, None] = {}  # to transmit at the next flush
         self._timed: dict[Connection, int] = {}  # and when
@@ -326,11 +333,13 @@ class Endpoint:
     def _probed(self, link: Connection, probe: bytes, source: Address, now_ns: int) -> None:
         if link.routes is None:
             return
-        if link.routes.receive(probe, source, now_ns):
-            link.address = link.routes.current
-        else:
+        if not link.routes.receive(probe, source, now_ns):
             link.routes = None  # no goodbye in return
             self._drop(link)
+        elif link.is_wide and link.address != link.routes.current:
+            self._drop(link, "wide packets may not fit the new route")
+        else:
+            link.address = link.routes.current
 
     def _emit(self, peer: bytes, packet: bytes, address: Address) -> None:
         if address[1]:

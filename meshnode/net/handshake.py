@@ -15,12 +15,12 @@ from meshnode.net.connection import BrokenLinkError, Connection, wrap
 from meshnode.net.hello import NO_TAG, TAG_BYTES, Card, Dial, Knock
 from meshnode.net.quic import NOWHERE, QuicEngine
 from meshnode.net.transport import MAX_FRAME_BYTES
+from meshnode.net.wide import Wide
 from meshnode.trust.identity import SIGNATURE_BYTES, Identity, recover
 
 TIMEOUT_NS = 4_000_000_000
 COOKIE_NS = 10_000_000_000  # a cookie is good for one to two of these
 MAX_PENDING = 256
-FIRST_RTT_S = 0.04  # QUIC's guess until it has measured. Low, so that a lost packet delays a start little
 _SECRET_BYTES = 16
 
 
@@ -42,19 +42,21 @@ class Handshakes:
         links: Mapping[bytes, Connection],
         emit: Callable[[bytes, bytes, Address], None],
         admits: Callable[[bytes, Address | None], bool],
+        wide: Wide,
     ) -> None:
         self._identity = identity
         self._engine = engine
         self._links = links
         self._emit = emit
         self._admits = admits
+        self._wide = wide
         self._signature = identity.sign(hello.card_digest(engine.certificate))
         self._secret = os.urandom(32)
         self._pending: dict[bytes, Handshake] = {}  # by peer
 
     def knock(self, peer: bytes, addresses: Iterable[Address], now_ns: int) -> None:
         nonce = self._tokens(now_ns, b"knock", peer)[0]
-        packet = hello.knock(self._identity.public, peer, nonce, self._newest_tag(peer))
+        packet = hello.knock(self._identity.public, peer, nonce, self._newest_tag(peer), self._wide.port)
         for address in addresses:
             self._emit(peer, packet, address)
 
@@ -105,8 +107,9 @@ class Handshakes:
         key = self._identity.public
         if knock.receiver in (key, b""):
             cookie = self._cookies(knock.sender, source, now_ns)[0]
-            certificate = self._engine.certificate
-            card = Card(key, knock.nonce, knock.tag, knock.tag in tags, cookie, certificate, self._signature)
+            certificate, knows_tag = self._engine.certificate, knock.tag in tags
+            is_wide = self._wide.bytes_for(source, is_offered=knock.port == source[1]) > 0
+            card = Card(key, knock.nonce, knock.tag, knows_tag, cookie, certificate, self._signature, is_wide)
             self._emit(knock.sender, hello.encode(card), source)
 
     def _dial(self, card: Card, source: Address, now_ns: int) -> Handshake | None:
@@ -117,15 +120,16 @@ class Handshakes:
             return None
         if recover(hello.card_digest(card.certificate), card.signature) != peer:
             return None
-        quic = self._engine.client(card.certificate, FIRST_RTT_S)
+        wide_bytes = self._wide.bytes_for(source, is_offered=card.is_wide)
+        quic = self._engine.client(card.certificate, wide_bytes)
         process, tag = sha256(self._engine.certificate).digest(), os.urandom(TAG_BYTES)
-        dial = Dial(
-            self._identity.public, process, tag, card.cookie, quic.original_destination_connection_id, b""
-        )
+        connection_id = quic.original_destination_connection_id
+        dial = Dial(self._identity.public, process, tag, card.cookie, connection_id, b"", wide_bytes > 0)
         dial.signature = self._identity.sign(hello.dial_digest(card.certificate, dial))
         self._emit(peer, hello.encode(dial), source)
         quic.connect(NOWHERE, now_ns * 1e-9)
         connection = wrap(self._engine, quic, peer, tag, source, now_ns)
+        connection.is_wide = dial.is_wide
         proof_digest = hello.proof_digest(peer, card.certificate, dial)
         return Handshake(connection, True, sha256(card.certificate).digest(), proof_digest, now_ns)
 
@@ -140,8 +144,10 @@ class Handshakes:
             return None
         if mine is None and len(self._pending) >= MAX_PENDING:
             return None
-        quic = self._engine.server(dial.connection_id, FIRST_RTT_S)
+        wide_bytes = self._wide.bytes_for(source, is_offered=dial.is_wide)
+        quic = self._engine.server(dial.connection_id, wide_bytes)
         connection = wrap(self._engine, quic, peer, dial.tag, source, now_ns)
+        connection.is_wide = wide_bytes > 0
         return Handshake(connection, False, dial.process, hello.proof_digest(key, certificate, dial), now_ns)
 
     def _newest_tag(self, peer: bytes) -> bytes:

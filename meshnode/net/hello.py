@@ -29,6 +29,7 @@ class Knock(Struct, tag=0, array_like=True):
     receiver: bytes  # empty to ask whoever is there
     nonce: Token
     tag: Token  # of the sender's newest connection to the receiver
+    port: int  # the sender's own, if it takes wide packets; or 0
     padding: bytes
 
 
@@ -40,6 +41,7 @@ class Card(Struct, tag=1, array_like=True):
     cookie: Token
     certificate: bytes
     signature: bytes
+    is_wide: bool  # the knock came from that port on loopback, and this end takes wide packets too
 
 
 class Dial(Struct, tag=2, array_like=True):
@@ -49,6 +51,7 @@ class Dial(Struct, tag=2, array_like=True):
     cookie: Token
     connection_id: Token
     signature: bytes
+    is_wide: bool
 
 
 _decode = msgspec.msgpack.Decoder(Knock | Card | Dial).decode
@@ -66,10 +69,10 @@ def decode(packet: bytes) -> Knock | Card | Dial | None:
     return None if isinstance(hello, Knock) and len(packet) < KNOCK_BYTES else hello
 
 
-def knock(sender: bytes, receiver: bytes, nonce: bytes, tag: bytes = NO_TAG) -> bytes:
+def knock(sender: bytes, receiver: bytes, nonce: bytes, tag: bytes = NO_TAG, port: int = 0) -> bytes:
     """Padded, so that the answer to a forged address is never the larger packet."""
-    bare = len(encode(Knock(sender, receiver, nonce, tag, b"")))
-    return encode(Knock(sender, receiver, nonce, tag, bytes(KNOCK_BYTES - bare)))
+    bare = len(encode(Knock(sender, receiver, nonce, tag, port, b"")))
+    return encode(Knock(sender, receiver, nonce, tag, port, bytes(KNOCK_BYTES - bare)))
 
 
 def card_digest(certificate: bytes) -> bytes:

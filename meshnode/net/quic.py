@@ -9,6 +9,7 @@ import logging
 import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cache
 from hashlib import sha256
 from typing import Any
 
@@ -19,6 +20,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 PACKET_BYTES = 1224  # with the link's 8-byte tag, the most that every IPv6 path must carry
 STREAM = 0  # each link has one stream for its whole life, so finished stream ids cannot pile up
 NOWHERE = ("192.0.2.1", 1)
+FIRST_RTT_S = 0.04  # QUIC's guess until it has measured. Low, so that a lost packet delays a start little
+WIDE_FIRST_RTT_S = 0.4  # qh3 takes a slow first answer for a narrow path, and loopback loses nothing
 
 _WINDOW_BYTES = 4 << 20
 _COMMON: dict[str, Any] = {
@@ -28,6 +31,7 @@ _COMMON: dict[str, Any] = {
     "max_stream_data": _WINDOW_BYTES,
     "max_datagram_frame_size": PACKET_BYTES,
     "max_datagram_size": PACKET_BYTES,
+    "initial_rtt": FIRST_RTT_S,
 }
 
 
@@ -35,6 +39,7 @@ class QuicEngine(ABC):
     """Makes connections, and holds this process's TLS certificate. Peers pin it: no authority signs it."""
 
     events: Any  # the engine's module of event classes
+    takes_wide_packets = False
 
     def __init__(self) -> None:
         self._key = ec.generate_private_key(ec.SECP256R1())
@@ -49,11 +54,11 @@ class QuicEngine(ABC):
         self.certificate = self._certificate.public_bytes(serialization.Encoding.DER)
 
     @abstractmethod
-    def client(self, pinned: bytes, rtt_s: float) -> Any:
-        """A connection that accepts only the certificate `pinned`."""
+    def client(self, pinned: bytes, wide_bytes: int) -> Any:
+        """A connection that accepts only the certificate `pinned`. `wide_bytes` is 0 for usual packets."""
 
     @abstractmethod
-    def server(self, connection_id: bytes, rtt_s: float) -> Any: ...
+    def server(self, connection_id: bytes, wide_bytes: int) -> Any: ...
 
     @abstractmethod
     def unsent_bytes(self, connection: Any) -> int:
@@ -66,6 +71,8 @@ class QuicEngine(ABC):
 class Qh3(QuicEngine):
     """A native core. It holds back no datagram for pacing or congestion."""
 
+    takes_wide_packets = True
+
     def __init__(self) -> None:
         import qh3
 
@@ -77,25 +84,40 @@ class Qh3(QuicEngine):
             serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         )
 
-    def _configure(self, rtt_s: float, **more: Any) -> Any:
-        return self._qh3.QuicConfiguration(initial_rtt=rtt_s, probe_datagram_size=False, **_COMMON, **more)
+    def _configure(self, wide_bytes: int, **more: Any) -> Any:
+        if wide_bytes:
+            more |= {"max_datagram_size": wide_bytes, "initial_rtt": WIDE_FIRST_RTT_S}
+        return self._qh3.QuicConfiguration(probe_datagram_size=False, **_COMMON | more)
 
-    def client(self, pinned: bytes, rtt_s: float) -> Any:
+    def client(self, pinned: bytes, wide_bytes: int) -> Any:
         pin = {"verify_mode": ssl.CERT_NONE, "assert_fingerprint": sha256(pinned).hexdigest()}
-        return self._qh3.QuicConnection(configuration=self._configure(rtt_s, **pin))
+        return self._qh3.QuicConnection(configuration=self._configure(wide_bytes, **pin))
 
-    def server(self, connection_id: bytes, rtt_s: float) -> Any:
-        configuration = self._configure(rtt_s, is_client=False)
+    def server(self, connection_id: bytes, wide_bytes: int) -> Any:
+        configuration = self._configure(wide_bytes, is_client=False)
         configuration.load_cert_chain(self._pem, self._key_pem)
-        return self._qh3.QuicConnection(
-            configuration=configuration, original_destination_connection_id=connection_id
-        )
+        kind = _wide_qh3_server() if wide_bytes else self._qh3.QuicConnection
+        return kind(configuration=configuration, original_destination_connection_id=connection_id)
 
     def unsent_bytes(self, connection: Any) -> int:
         return int(connection.get_send_buffer_size())
 
     def unacknowledged_bytes(self, connection: Any) -> int:
         return int(connection._core.bytes_in_flight) if connection._core else 0
+
+
+@cache
+def _wide_qh3_server() -> Any:
+    """A qh3 client always asks for packets of at most 1,472 bytes, though it takes any."""
+    import qh3
+
+    class WideServer(qh3.QuicConnection):
+        def _drain_tls(self) -> None:
+            if self._tls and self._tls.remote_transport_parameters:
+                self._tls.remote_transport_parameters.max_udp_payload_size = None
+            super()._drain_tls()
+
+    return WideServer
 
 
 class Aioquic(QuicEngine):
@@ -127,20 +149,18 @@ class Aioquic(QuicEngine):
         self._configuration = configuration.QuicConfiguration
         self._connection: Any = connection.QuicConnection
 
-    def _connect(self, rtt_s: float, connection_id: bytes | None, **more: Any) -> Any:
-        configuration = self._configuration(
-            initial_rtt=rtt_s, congestion_control_algorithm="meshnode", **_COMMON, **more
-        )
+    def _connect(self, connection_id: bytes | None, **more: Any) -> Any:
+        configuration = self._configuration(congestion_control_algorithm="meshnode", **_COMMON, **more)
         made = self._connection(configuration=configuration, original_destination_connection_id=connection_id)
         made._loss._pacer.next_send_time = lambda now: None
         return made
 
-    def client(self, pinned: bytes, rtt_s: float) -> Any:
-        return self._connect(rtt_s, None, cadata=ssl.DER_cert_to_PEM_cert(pinned).encode())
+    def client(self, pinned: bytes, wide_bytes: int) -> Any:
+        return self._connect(None, cadata=ssl.DER_cert_to_PEM_cert(pinned).encode())
 
-    def server(self, connection_id: bytes, rtt_s: float) -> Any:
+    def server(self, connection_id: bytes, wide_bytes: int) -> Any:
         return self._connect(
-            rtt_s, connection_id, is_client=False, certificate=self._certificate, private_key=self._key
+            connection_id, is_client=False, certificate=self._certificate, private_key=self._key
         )
 
     def unsent_bytes(self, connection: Any) -> int:

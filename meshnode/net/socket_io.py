@@ -8,7 +8,8 @@ from meshnode.net.address import Address
 from meshnode.net.endpoint import Endpoint
 
 MAX_READS = 512  # in one drain; then the rest of the process gets a turn
-MAX_SEGMENTS = 52  # of a burst, which must stay under 64 KiB
+MAX_SEGMENTS = 64
+MAX_BURST_BYTES = 65_000
 UDP_SEGMENT, UDP_GRO = 103, 104  # Linux's numbers, which the socket module lacks
 
 
@@ -33,10 +34,13 @@ class SocketIo:
     def send_burst(self, tag: bytes, packets: list[bytes], address: Address) -> None:
         """The system cuts a buffer into packets of one size, of which only the last may be shorter."""
         run: list[bytes] = []
+        most = 0
         for packet in packets:
-            if run and (len(run) == MAX_SEGMENTS or not len(packet) <= len(run[-1]) == len(run[0])):
+            if run and (len(run) >= most or not len(packet) <= len(run[-1]) == len(run[0])):
                 self._send_run(tag, run, address)
                 run = []
+            if not run:
+                most = min(MAX_BURST_BYTES // (len(tag) + len(packet)), MAX_SEGMENTS)
             run.append(packet)
         self._send_run(tag, run, address)
 
@@ -57,14 +61,13 @@ class SocketIo:
                 endpoint.receive(packet, source, now_ns)
 
     def _send_run(self, tag: bytes, run: list[bytes], address: Address) -> None:
-        if self._can_segment and len(run) > 1:
+        if len(run) == 1 or self._can_segment:
             size = (len(tag) + len(run[0])).to_bytes(2, sys.byteorder)
+            notes = [(socket.IPPROTO_UDP, UDP_SEGMENT, size)] if len(run) > 1 else []
             try:
-                self.socket.sendmsg(
-                    [tag, tag.join(run)], [(socket.IPPROTO_UDP, UDP_SEGMENT, size)], 0, address
-                )
+                self.socket.sendmsg([tag, tag.join(run)], notes, 0, address)
                 return
             except OSError as error:
-                self._can_segment = error.errno not in (errno.EIO, errno.EINVAL)  # the device cannot
+                self._can_segment &= error.errno not in (errno.EIO, errno.EINVAL)  # the device cannot
         for packet in run:
             self.send(tag + packet, address)

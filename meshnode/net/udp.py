@@ -11,13 +11,14 @@ from collections.abc import Callable, Iterable
 from time import perf_counter_ns  # monotonic_ns steps by 15.6 ms on Windows before Python 3.13
 from typing import TypeVar
 
-from meshnode.net.address import Address, HostPort, as_ipv6
+from meshnode.net.address import Address, HostPort, as_ipv6, is_loopback
 from meshnode.net.courtesy import Courtesy
 from meshnode.net.endpoint import Endpoint
 from meshnode.net.impairment import Impairment
 from meshnode.net.quic import pick_engine
 from meshnode.net.socket_io import MAX_READS, SocketIo
 from meshnode.net.transport import Path
+from meshnode.net.wide import NARROW, Wide
 from meshnode.trust.identity import Identity
 from meshnode.units import NEVER_NS
 
@@ -105,14 +106,18 @@ class Links:
         self.socket = bind_udp(address)
         self._io = SocketIo(self.socket, max_reads)
         self.port: int = self.socket.getsockname()[1]
+        is_plain = self._io.has_offload and impairment is None
         self.endpoint = Endpoint(
-            identity, engine, impairment.apply(self._io.send) if impairment else self._io.send
+            identity,
+            engine,
+            impairment.apply(self._io.send) if impairment else self._io.send,
+            Wide.of(self.socket) if is_plain and is_node and engine.takes_wide_packets else NARROW,
         )
-        if self._io.has_offload and impairment is None:
+        if is_plain:
             self.endpoint.transmit_burst = self._io.send_burst
         self.send = self.endpoint.send
         self._courtesy = None
-        if is_node and ipaddress.ip_address(self.socket.getsockname()[0]).is_loopback:
+        if is_node and is_loopback(self.socket.getsockname()):
             self._courtesy = Courtesy(lambda: 1 + self.endpoint.link_count, perf_counter_ns())
         self._lag_s = (impairment.lag_ms + impairment.jitter_ms) / 1000 if impairment else 0.0
         self._loop = asyncio.get_running_loop()

@@ -11,7 +11,7 @@ from typing import Literal
 
 import msgspec
 
-from meshnode.net.address import CARRIED, Address, HostPort, host_port
+from meshnode.net.address import CARRIED, Address, HostPort, is_loopback
 from meshnode.net.endpoint import Endpoint
 from meshnode.relayfallback import messages as wire
 from meshnode.relayfallback.carrier import Carrier
@@ -190,7 +190,7 @@ class Guest:
         if key != self.lobby_key:
             direct = [*self.listed.get(key, ()), *self._usable(entry.addresses)]
             public = self._usable([entry.public] if entry.public else [])
-            punched = [each for each in public if each not in direct and not _is_loopback(each)]
+            punched = [each for each in public if each not in direct and not is_loopback(each)]
             self._endpoint.add_peer(key, direct + public, now_ns, punched)
         to_lobby = self._endpoint.path(self.lobby_key, now_ns)
         round_trips = int(6e6 * to_lobby.rtt_ms // STEP_NS) if to_lobby else 0
@@ -207,7 +207,7 @@ class Guest:
     def _usable(self, places: Iterable[HostPort]) -> list[Address]:
         """Others chose these, so only single hosts count, and loopback only if the lobby is there too."""
         lobby = self._endpoint.address_of(self.lobby_key)
-        is_local = lobby is None or not lobby[1] or _is_loopback(lobby)
+        is_local = lobby is None or not lobby[1] or is_loopback(lobby)
         usable = []
         for host, port in places:
             try:
@@ -236,7 +236,3 @@ class Guest:
         if reach != self._reported:
             self._reported = reach
             self._tell(reach)
-
-
-def _is_loopback(address: Address) -> bool:
-    return ipaddress.ip_address(host_port(address)[0]).is_loopback

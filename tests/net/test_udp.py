@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from meshnode.net import quic, socket_io
+from meshnode.net import quic, socket_io, udp
 from meshnode.net.address import format_address, parse_address
 from meshnode.net.udp import Impairment, Links
 from meshnode.trust.identity import Identity
@@ -110,10 +110,43 @@ async def test_a_system_with_no_offload_talks_to_one_with_it(make, monkeypatch):
 
 
 async def test_a_device_that_refuses_offload_gets_single_packets(make, monkeypatch):
-    a, b = make(), make()
+    a, b = make(is_node=False), make()  # so that packets are narrow, and go in bursts
     await link(a, b)
     monkeypatch.setattr(socket_io, "UDP_SEGMENT", -1)
     await echo(a, b, os.urandom(300_000))
+
+
+def sizes_sent_by(links):
+    sizes, send_burst = [], links.endpoint.transmit_burst
+
+    def note(tag, packets, address):
+        sizes.extend(map(len, packets))
+        send_burst(tag, packets, address)
+
+    links.endpoint.transmit_burst = note
+    return sizes
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has wide packets")
+@pytest.mark.parametrize("buffer_bytes", [udp.SOCKET_BUFFER_BYTES, 200_000])
+async def test_nodes_on_one_machine_send_wide_packets_both_ways(make, monkeypatch, buffer_bytes):
+    monkeypatch.setattr(udp, "SOCKET_BUFFER_BYTES", buffer_bytes)
+    a, b = make(), make("")
+    sent = [sizes_sent_by(a), sizes_sent_by(b)]
+    await link(a, b)
+    await echo(a, b, os.urandom(3_000_000))
+    assert all(2000 < max(sizes) <= buffer_bytes // 64 for sizes in sent)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has wide packets")
+@pytest.mark.parametrize("other", [{"quic": "aioquic"}, {"is_node": False}, {"impairment": Impairment(1)}])
+@pytest.mark.parametrize("dials", [True, False])
+async def test_wide_packets_take_both_ends(make, other, dials):
+    a, b = make(), make(**other)
+    sizes = sizes_sent_by(a)
+    await (link(a, b) if dials else link(b, a))
+    await echo(a, b, os.urandom(100_000))
+    assert max(sizes) <= quic.PACKET_BYTES
 
 
 async def test_a_coarse_monotonic_clock_does_not_reach_quic(make, monkeypatch):

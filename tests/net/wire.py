@@ -6,16 +6,19 @@ import random
 
 from meshnode.net.endpoint import Endpoint
 from meshnode.net.quic import pick_engine
+from meshnode.net.wide import NARROW
 from meshnode.trust.identity import Identity
 
 MS, S = 10**6, 10**9
 
 
 class Host:
-    def __init__(self, wire, address, engine, identity):
+    def __init__(self, wire, address, engine, identity, wide):
         self.address, self.identity, self.key = address, identity, identity.public
         self.engine = pick_engine(engine)
-        self.endpoint = Endpoint(identity, self.engine, lambda packet, to: wire.put(packet, self.address, to))
+        self.endpoint = Endpoint(
+            identity, self.engine, lambda packet, to: wire.put(packet, self.address, to), wide
+        )
         self.frames = []
         self.endpoint.on_frame = lambda peer, frame: self.frames.append(frame)
         self.due = 0
@@ -31,8 +34,10 @@ class Wire:
         self.log = []  # (packet, source, to)
         self._queue, self._order = [], itertools.count()
 
-    def host(self, engine="qh3", identity=None, address=None):
-        host = Host(self, address or (f"10.0.0.{next(self._order)}", 7400), engine, identity or Identity())
+    def host(self, engine="qh3", identity=None, address=None, wide=NARROW):
+        host = Host(
+            self, address or (f"10.0.0.{next(self._order)}", 7400), engine, identity or Identity(), wide
+        )
         self.hosts.append(host)
         return host
 
