@@ -4,11 +4,14 @@ Segments lie in one file that is used as a ring, and SQLite keeps their index. A
 copied several times more, which costs a flood a seventh of its speed.
 """
 
+import os
 import sqlite3
+import sys
 import weakref
 from collections import deque
 from contextlib import suppress
 from tempfile import SpooledTemporaryFile
+from threading import Thread
 from typing import IO
 
 import msgspec
@@ -20,6 +23,7 @@ MAX_LOG_BYTES = 1 << 30
 MAX_ROSTER_CHANGES = 4096
 CHUNK_BYTES = 1 << 18
 IN_MEMORY_BYTES = 1 << 20
+RELEASE_BYTES = 4 << 20
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -30,12 +34,16 @@ CREATE INDEX by_end ON segments (end);
 CREATE INDEX by_closing ON segments (closes) WHERE closes IS NOT NULL;
 """
 
+_encode_into = msgspec.msgpack.Encoder().encode_into
+
 
 class StreamLog:
     """Past `max_bytes` the oldest records go, and on a full disk all of them. The roster's history stays."""
 
     def __init__(self, max_bytes: int = MAX_LOG_BYTES) -> None:
         self._trust: deque[Checkpoint] = deque(maxlen=MAX_ROSTER_CHANGES)
+        self._buffer = bytearray()  # used again and again, so it stays in the processor's cache
+        self._releaser: Thread | None = None
         self._open(max_bytes)
 
     def append(self, segment: Segment) -> None:
@@ -43,13 +51,16 @@ class StreamLog:
         if segment.checkpoint and segment.checkpoint.statement.changes_trust:
             self._trust.append(segment.checkpoint)
         closes = statement.epoch if statement and statement.closing else None
-        body, end = msgspec.msgpack.encode(segment), segment.first + len(segment.records)
+        body, end = self._buffer, segment.first + len(segment.records)
+        _encode_into(segment, body)
         offset, ring_bytes = self._offset, self._max_bytes
         try:
             self._db.execute("DELETE FROM segments WHERE offset < ?", (offset + len(body) - ring_bytes,))
             self._db.execute("INSERT INTO segments VALUES (?, ?, ?, ?)", (offset, len(body), end, closes))
             self._file.seek(offset % ring_bytes)
             self._file.write(body)
+            if (offset + len(body)) // RELEASE_BYTES > offset // RELEASE_BYTES:
+                self._release_memory()
         except (OSError, sqlite3.DatabaseError):
             self._start_over()
         else:  # the last segment of a lap may stick out past the ring's end
@@ -85,6 +96,12 @@ class StreamLog:
         self._offset = 0  # it only grows, and counts whole laps
         self._max_bytes = max_bytes
 
+    def _release_memory(self) -> None:
+        """The log is seldom read. In the system's cache it takes ever new pages, which slows a flood."""
+        if self._releaser is None or not self._releaser.is_alive():
+            self._releaser = Thread(target=_uncache, args=(self._file.fileno(),), daemon=True)
+            self._releaser.start()
+
     def _start_over(self) -> None:
         """A failed write leaves the files corrupt. The match matters more than this log."""
         self.close()
@@ -115,6 +132,13 @@ class StreamLog:
             segments.append(segment)
             total += size
         return segments
+
+
+def _uncache(descriptor: int) -> None:
+    """This waits for a slow disk. It is only advice, so no harm is done if the file has closed meanwhile."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _close(index: sqlite3.Connection, file: IO[bytes]) -> None:

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from meshnode.session.frames import Segment
-from meshnode.session.log import StreamLog
+from meshnode.session.log import CHUNK_BYTES, RELEASE_BYTES, StreamLog
 from meshnode.session.node import Node
 from meshnode.sim import Match
 
@@ -41,6 +41,17 @@ def test_past_its_limit_the_log_keeps_the_newest_records_whole(ring_bytes):
         kept = log.read(0)
         assert kept == segments[-len(kept) :]
     assert ring_bytes - 3000 < sum(len(each.records[0]) + 9 for each in kept) < ring_bytes + 2000
+
+
+def test_records_that_have_left_memory_are_read_back_whole():
+    chance, log = random.Random(0), StreamLog()
+    segments = [
+        Segment(at, [chance.randbytes(CHUNK_BYTES)], None) for at in range(4 * RELEASE_BYTES // CHUNK_BYTES)
+    ]
+    for segment in segments:
+        log.append(segment)
+    log._releaser.join()
+    assert [log.read(each.first)[0] for each in segments] == segments
 
 
 def test_a_joiner_that_could_not_keep_the_match_so_far_says_so_and_skips_nothing():
