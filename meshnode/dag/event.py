@@ -8,6 +8,7 @@ import struct
 from collections.abc import Sequence
 from hashlib import sha256
 
+from blake3 import blake3
 from nacl.bindings import crypto_sign, crypto_sign_seed_keypair
 
 from meshnode.dag.signatures import SIGNATURE_BYTES, is_signed_by
@@ -15,7 +16,8 @@ from meshnode.dag.signatures import SIGNATURE_BYTES, is_signed_by
 REVEAL_BYTES = 16
 COMMITMENT_BYTES = 24  # finding two secrets for one takes 2**96 hashes
 _PLACE_BYTES = 32 + 4  # the epoch's id and the sequence number
-_HEADER = struct.Struct("<BQBBB")
+_HEADER = struct.Struct("<BQBBBI")
+_LARGE_BYTES = 4096  # past this, BLAKE3 is faster than SHA-256, up to twice and more
 
 
 class Event:
@@ -73,9 +75,10 @@ def signable(
     commitment: bytes,
     payload: bytes,
 ) -> bytes:
-    header = _HEADER.pack(creator, timestamp_us, len(parent_hashes) // 32, len(reveal), len(commitment))
-    content = sha256(header + parent_hashes + reveal + commitment)
-    content.update(payload)
+    size = len(payload)
+    header = _HEADER.pack(creator, timestamp_us, len(parent_hashes) // 32, len(reveal), len(commitment), size)
+    body = blake3(payload).digest() if size > _LARGE_BYTES else payload
+    content = sha256(b"".join((header, parent_hashes, reveal, commitment, body)))
     return epoch_id + seq.to_bytes(4, "little") + content.digest()
 
 

@@ -3,6 +3,7 @@
 import struct
 from hashlib import sha256
 
+from blake3 import blake3
 from coincurve import PublicKey
 from msgspec.msgpack import decode, encode
 from nacl.signing import VerifyKey
@@ -23,6 +24,7 @@ def test_events_records_and_checkpoints_are_as_described():
     match, parts = Match(3, late_players=1, tick_rate=10), []
     match.network.scheduler = lambda sender, receiver, frame: parts.extend(decode(frame)) or 0
     match[0].send(b"hi")
+    match[1].send(bytes(5000))
     match.run_until(tick=8)
     match.join(3)
     match.run_until(tick=12)
@@ -38,8 +40,11 @@ def test_events_records_and_checkpoints_are_as_described():
             member, time, base, offsets, signature, payload, commitment, reveal = [*part, *[b""] * 3][2:10]
             parents = [offset and base + offset for offset in offsets]
             named = [hashes[each, number - 1] for each, number in enumerate(parents) if number]
-            header = struct.pack("<BQBBB", member, time, len(named), len(reveal), len(commitment))
-            content = sha256(b"".join([header, *named, reveal, commitment, payload])).digest()
+            header = struct.pack(
+                "<BQBBBI", member, time, len(named), len(reveal), len(commitment), len(payload)
+            )
+            body = blake3(payload).digest() if len(payload) > 4096 else payload
+            content = sha256(b"".join([header, *named, reveal, commitment, body])).digest()
             message = epoch + struct.pack("<I", parents[member]) + content
             VerifyKey(event_keys[member]).verify(message, signature)
             hashes[member, parents[member]] = sha256(signature + message).digest()
