@@ -13,7 +13,6 @@ from time import thread_time_ns
 import msgspec
 
 from benchmarks.latency import MESSAGE_BYTES, MESSAGES_PER_SECOND
-from meshnode.dag.signatures import is_signed_by
 from meshnode.net.endpoint import Endpoint
 from meshnode.net.quic import pick_engine
 from meshnode.session.node import Node
@@ -67,8 +66,7 @@ class _Machine:
     def _turn(self):
         if self.turn_ns != self._model.now_ns:
             return
-        is_signed_by.cache_clear()  # or the nodes would share their checks
-        recover.cache_clear()
+        recover.cache_clear()  # or the nodes would share their checks
         node, self._began_ns = self.node, thread_time_ns()
         for packet, source in self.packets:
             self.endpoint.receive(packet, source, self._now_ns())

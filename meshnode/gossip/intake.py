@@ -8,12 +8,13 @@ when another event needs them.
 
 from collections.abc import Callable, Sequence
 from hashlib import sha256
+from itertools import compress
 from typing import NamedTuple
 
 from meshnode.buckets import Buckets
-from meshnode.dag.event import Event, hashes_of
+from meshnode.dag.event import Event
 from meshnode.dag.graph import Graph
-from meshnode.dag.signatures import is_signed_by
+from meshnode.dag.signatures import SignatureCheck, is_signed_by
 from meshnode.dag.wire import WireEvent
 
 MAX_EVENTS_PER_SECOND = 2000  # from one creator; twice what an honest one makes
@@ -33,7 +34,12 @@ class Orphan(NamedTuple):
 
 class Intake:
     def __init__(
-        self, graph: Graph, epoch_id: bytes, event_keys: Sequence[bytes], accept: Callable[[Event, int], bool]
+        self,
+        graph: Graph,
+        epoch_id: bytes,
+        event_keys: Sequence[bytes],
+        accept: Callable[[Event, int], bool],
+        check: SignatureCheck = is_signed_by,
     ) -> None:
         """`accept` gets each verified event and its source, parents first. It may refuse the event."""
         self.needs_hashes = False
@@ -41,7 +47,9 @@ class Intake:
         self._graph = graph
         self._epoch_id = epoch_id
         self._keys = event_keys
+        self._members = range(len(event_keys))
         self._accept = accept
+        self._is_signed_by = check
         self._rates = Buckets(MAX_EVENTS_PER_SECOND, MAX_EVENTS_PER_SECOND)
         self._orphans: dict[Parent, dict[tuple[int, bytes], Orphan]] = {}  # by the parent that they lack
         self._orphan_bytes = [0] * len(event_keys)
@@ -59,7 +67,8 @@ class Intake:
         self.unfinal_bytes[event.creator] += EVENT_COST_BYTES + len(event.payload)
         if self._orphans:
             for parent in ((event.creator, event.seq), (event.creator, event.seq, event.hash)):
-                self._adoptable += self._release(parent)
+                if parent in self._orphans:
+                    self._adoptable += self._release(parent)
 
     def note_final(self, events: list[Event]) -> None:
         for event in events:
@@ -88,17 +97,20 @@ class Intake:
             return True
         if wire.parent_hashes:
             return self._try_with_hashes(wire, source, now_ns)
+        parents, hashes, numbers = [], b"", wire.parents
         try:
-            parents = [each[number + offset] for each, number in zip(graph.chains, wire.parents) if number]  # noqa: B905
+            for member in compress(self._members, numbers):
+                parent = graph.chains[member][numbers[member] + offset]
+                parents.append(parent)
+                hashes += parent.hash
         except IndexError:
-            member, count = next((m, n) for m, n in enumerate(wire.counts()) if n > len(graph.chains[m]))
             if member not in graph.forks:
-                self._park((member, count - 1), Orphan(wire, source, now_ns))
+                self._park((member, numbers[member] + offset), Orphan(wire, source, now_ns))
             return False
-        signed = wire.signed(self._epoch_id, hashes_of(parents))
+        signed = wire.signed(self._epoch_id, hashes)
         if not self._is_welcome(wire, source, signed, now_ns):
             return True
-        if not is_signed_by(self._keys[creator], signed):
+        if not self._is_signed_by(self._keys[creator], signed):
             self.needs_hashes = True
             return False
         self._admit(wire, source, signed, parents, chain[seq - 1] if seq else None)
@@ -109,7 +121,7 @@ class Intake:
         signed = wire.signed(self._epoch_id, wire.parent_hashes)
         if len(wire.parent_hashes) != 32 * len(named) or not self._is_welcome(wire, source, signed, now_ns):
             return True
-        if not is_signed_by(self._keys[wire.creator], signed):
+        if not self._is_signed_by(self._keys[wire.creator], signed):
             return True
         parents = []
         for index, (member, seq) in enumerate(named):
@@ -151,7 +163,7 @@ class Intake:
             self._orphans.setdefault(parent, {})[key] = orphan
 
     def _release(self, parent: Parent) -> list[Orphan]:
-        orphans = list(self._orphans.pop(parent, {}).values())
+        orphans = list(self._orphans.pop(parent).values())
         for orphan in orphans:
             self._orphan_bytes[orphan.source] -= EVENT_COST_BYTES + len(orphan.wire.payload)
         return orphans

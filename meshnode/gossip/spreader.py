@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from meshnode.dag.event import Event
 from meshnode.dag.graph import Graph
+from meshnode.dag.signatures import SignatureCheck
 from meshnode.dag.wire import WireEvent, encode_event, epoch_tag, to_wire
 from meshnode.gossip.intake import Intake
 from meshnode.gossip.mail import PACKET_BYTES, Mail, encode_part
@@ -24,6 +25,7 @@ class Spreader:
         me: int,
         *,
         accept: Callable[[Event], bool],
+        check: SignatureCheck,
         rtt_ns: Callable[[bytes], int],
         mail: Mail,
         routes: Routes,
@@ -32,7 +34,9 @@ class Spreader:
         """Members are indexes into `roster`. `accept` gets each verified event, and may refuse it."""
         self.tag = epoch_tag(epoch_number, epoch_id)
         self.graph = Graph(len(roster))
-        self.intake = Intake(self.graph, epoch_id, [member.event_key for member in roster], self._admit)
+        self.intake = Intake(
+            self.graph, epoch_id, [member.event_key for member in roster], self._admit, check
+        )
         self.repair = Repair(self.graph, self.intake, self.tag, lambda peer: rtt_ns(roster[peer].identity))
         self.pace = Pace(len(roster), me, keepalive_ns)
         self.parents = Parents(self.graph, self.pace, me)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from meshnode.dag.event import REVEAL_BYTES, Event, EventKey, commitment_to
+from meshnode.dag.signatures import SignatureCheck, is_signed_by
 from meshnode.gossip.mail import Mail
 from meshnode.gossip.routes import Routes
 from meshnode.gossip.spreader import Spreader
@@ -31,6 +32,7 @@ class Surroundings:
     entropy: Callable[[int], bytes]
     make_epoch: Callable[..., "Epoch"]  # the simulator's cheats bring their own
     early_decision: bool = True
+    check_signature: SignatureCheck = is_signed_by
     mail: Mail = field(default_factory=Mail)
     routes: Routes = field(default_factory=Routes)
     peers: Peers = field(default_factory=Peers)
@@ -80,6 +82,7 @@ class Epoch:
             roster,
             self.me,
             accept=self._accept,
+            check=around.check_signature,
             rtt_ns=around.peers.rtt_ns,
             mail=around.mail,
             routes=around.routes,

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from random import Random
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from meshnode.dag.signatures import is_signed_by
 from meshnode.game.module import Game
 from meshnode.game.player import Player, assert_agreed
 from meshnode.session.engine import Engine
@@ -64,6 +66,7 @@ class Match:
         self._first_spectator = seats + strangers
         self._nodes = nodes or {}
         self._early_decision = early_decision
+        self._check_signature = lru_cache(512)(is_signed_by)  # once for all the nodes
         for index in range(players):
             self.join(index)
 
@@ -95,6 +98,7 @@ class Match:
         kind = self._nodes.get(index, Node)
         identity, early = self.identities[index], self._early_decision
         node = kind(self.terms, identity, entropy=entropy, spectate=spectate, early_decision=early)
+        node.around.check_signature = self._check_signature
         for key in self.keys[len(self.terms.seats) : self._first_spectator]:
             node.introduce(key)
         return node

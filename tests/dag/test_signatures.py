@@ -1,4 +1,4 @@
-"""Nodes with and without AWS-LC must agree on every signature, above all on those that a cheater crafts."""
+"""Nodes with and without ed25519-dalek must agree on every signature, above all on a cheater's."""
 
 from hashlib import sha512
 from random import Random
@@ -47,14 +47,14 @@ def libsodium_accepts(key, signed):
     return True
 
 
-@pytest.mark.parametrize("has_aws_lc", [True, False])
-def test_the_verdict_is_libsodiums(has_aws_lc, monkeypatch):
-    assert signatures.HAS_AWS_LC
-    monkeypatch.setattr(signatures, "HAS_AWS_LC", has_aws_lc)
+@pytest.mark.parametrize("has_dalek", [True, False])
+def test_the_verdict_is_libsodiums(has_dalek, monkeypatch):
+    assert signatures.HAS_DALEK
+    monkeypatch.setattr(signatures, "HAS_DALEK", has_dalek)
     cases = [case for seed in range(3) for case in crafted(Random(seed))]
     key, signed = cases[0]
     cases += [(key, signed[:length]) for length in range(len(signed))]
-    verdicts = [signatures.is_signed_by.__wrapped__(*case) for case in cases]
+    verdicts = [signatures.is_signed_by(*case) for case in cases]
     assert verdicts == [libsodium_accepts(*case) for case in cases]
     assert verdicts[0] and verdicts.count(True) < len(cases) // 10
 

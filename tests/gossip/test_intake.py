@@ -29,9 +29,9 @@ def signed(creator, self_parent=None, *others, epoch=EPOCH, **fields):
 
 
 class Receiver:
-    def __init__(self, accept=lambda event, source: True):
+    def __init__(self, accept=lambda event, source: True, **options):
         self.graph = Graph(4)
-        self.intake = Intake(self.graph, EPOCH, [key.public for key in KEYS], accept)
+        self.intake = Intake(self.graph, EPOCH, [key.public for key in KEYS], accept, **options)
 
     def take(self, event, source=None, now_ns=0, **options):
         wire = to_wire(event, 0, 4, **options) if isinstance(event, Event) else event
@@ -125,10 +125,9 @@ def test_honest_events_prove_no_fork():
         assert not proves_fork(KEYS[0].public, first.signed, other.signed)
 
 
-def test_thousands_of_forks_cost_two_events_and_two_signature_checks(monkeypatch):
+def test_thousands_of_forks_cost_two_events_and_two_signature_checks():
     checks = []
-    monkeypatch.setattr("meshnode.gossip.intake.is_signed_by", lambda *given: checks.append(given) or True)
-    receiver = Receiver()
+    receiver = Receiver(check=lambda *given: checks.append(given) or True)
     for number in range(3000):
         receiver.take(signed(3, timestamp_ns=1000 * number), with_hashes=number % 2)
     assert len(receiver.graph.by_hash) == len(checks) == 2
