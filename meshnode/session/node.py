@@ -59,6 +59,7 @@ class Node(Player):
         self._arrival = Arrival(self.around, self.events, spectate=spectate)
         self._log = log or StreamLog()
         self._from_snapshot = from_snapshot
+        self._relay_key = terms.settings.relay_key
         self._known = dict.fromkeys(terms.seats)
         self._rates = Buckets(CONTROL_PARTS_PER_SECOND, CONTROL_PARTS_PER_SECOND // 4)
         self._beat_ns = self._review_ns = LONG_AGO_NS  # the last heartbeat, and the next review
@@ -97,7 +98,7 @@ class Node(Player):
         attendance = self.attendance
         if self._is_over:
             return
-        if peer == self.around.terms.settings.relay_key:
+        if peer == self._relay_key:
             self._hear_relay(frame, now_ns)
             return
         try:
@@ -182,7 +183,7 @@ class Node(Player):
         except ValueError:
             return
         if handover.ruling:
-            attendance.take_closing(self.around.terms.settings.relay_key, handover.ruling, now_ns)
+            attendance.take_closing(self._relay_key, handover.ruling, now_ns)
 
     def _start(self, now_ns: int) -> None:
         around = self.around

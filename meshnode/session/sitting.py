@@ -295,7 +295,7 @@ class Sitting:
             return
         open_tick, accepts = epoch.ledger.state.next_tick, epoch.ledger.schedule.accepts
         bit, shown = 1 << seat, self._shown
-        for item in items.decode_batch(payload).items:
+        for item in items.peek_items(payload):
             if type(item) is items.Input and open_tick <= (tick := item.tick) and accepts(tick):
                 seats = shown.get(tick, 0)
                 if not seats & bit:

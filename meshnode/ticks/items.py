@@ -1,5 +1,6 @@
 """Items: everything that a member can put into the order. An event's payload is one `Batch` of them."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import msgspec
@@ -83,7 +84,8 @@ class ForkProof(_Item, tag=11, frozen=True):
 
 
 RosterItem = Leave | Accuse | Join | ForkProof
-Item = Input | Post | DrawRequest | Ready | Pause | DelayReport | Checksum | SnapshotClaim | RosterItem
+_OtherItem = Input | DrawRequest | Ready | Pause | DelayReport | Checksum | SnapshotClaim | RosterItem
+Item = Post | _OtherItem
 
 
 class Batch(Struct, array_like=True, gc=False, forbid_unknown_fields=True):
@@ -91,8 +93,18 @@ class Batch(Struct, array_like=True, gc=False, forbid_unknown_fields=True):
     items: Annotated[list[Item], Meta(max_length=MAX_BATCH_ITEMS)]
 
 
+class _PostView(_Item, tag=1, frozen=True):
+    packed: memoryview
+
+
+class _BatchView(Struct, array_like=True, gc=False, forbid_unknown_fields=True):
+    first: Count
+    items: Annotated[list[_PostView | _OtherItem], Meta(max_length=MAX_BATCH_ITEMS)]
+
+
 encode_batch = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Batch).decode
+_decode_view = msgspec.msgpack.Decoder(_BatchView).decode
 
 
 def decode_batch(payload: bytes) -> Batch:
@@ -101,3 +113,11 @@ def decode_batch(payload: bytes) -> Batch:
         return _decode(payload)
     except ValueError:
         return Batch(0, [])
+
+
+def peek_items(payload: bytes) -> Sequence[object]:
+    """The items of `decode_batch`, for a reader that has no use for messages. They are not copied."""
+    try:
+        return _decode_view(payload).items
+    except ValueError:
+        return ()

@@ -54,16 +54,24 @@ class Outbox:
     def settled_count(self) -> int:
         return self._first
 
+    @property
+    def _loose_room_bytes(self) -> int:
+        return min(self._window_bytes - self._posted_bytes, BATCH_TARGET_BYTES) - self._loose_bytes
+
     def add(self, item: Item) -> None:
         self._pack_loose()
         self._items.append(item)
 
     def send(self, messages: Sequence[bytes]) -> int:
         """Queue the first messages that there is room for, and return how many."""
+        size = sum(map(len, messages)) + _MESSAGE_OVERHEAD_BYTES * len(messages)
+        if size < self._loose_room_bytes and not self.is_full:  # as a rule, all fit
+            self._loose += messages
+            self._loose_bytes += size
+            return len(messages)
         taken = 0
         while taken < len(messages) and self.has_room:
-            room = min(self._window_bytes - self._posted_bytes, BATCH_TARGET_BYTES) - self._loose_bytes
-            start, size = taken, 0
+            room, start, size = self._loose_room_bytes, taken, 0
             while taken < len(messages) and size < room:
                 length = len(messages[taken])
                 if length > MAX_MESSAGE_BYTES:

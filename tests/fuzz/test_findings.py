@@ -5,7 +5,7 @@ import pytest
 from meshnode.dag.event import Event, EventKey
 from meshnode.dag.signatures import is_signed_by
 from meshnode.session.frames import decode_frame
-from meshnode.ticks.items import Batch, Ready, decode_batch
+from meshnode.ticks.items import Batch, Ready, decode_batch, peek_items
 
 
 @pytest.mark.parametrize("depth", [0, 800, 200_000])
@@ -14,6 +14,8 @@ def test_a_batch_reads_the_same_however_deep_a_nodes_stack_is(depth):
     assert decode_batch(b"\x92\x00\x91\x91\x03") == Batch(0, [Ready()])
     assert decode_batch(b"\x93\x00\x91\x91\x03" + surplus) == Batch(0, [])
     assert decode_batch(b"\x92\x00\x91\x92\x03" + surplus) == Batch(0, [])
+    assert peek_items(b"\x92\x00\x91\x91\x03") == [Ready()]
+    assert not peek_items(b"\x93\x00\x91\x91\x03" + surplus)
 
 
 def test_only_the_signer_can_make_a_signature_that_passes():
