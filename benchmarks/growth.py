@@ -152,7 +152,7 @@ async def catch_up_on_messages(megabytes):
     async with sidecars(2, spectators=1, tick_rate=0) as nodes:
         await asyncio.gather(*(node.first("started") for node in nodes[:2]))
         await burst(nodes[:2], messages(100 * megabytes, 10_000))
-        await asyncio.sleep(0.5)
+        await asyncio.sleep(2.5)  # an idle match takes a while to sign its last messages
         await (late := await nodes[2].start()).first("started")
         began = perf_counter()
         await late.first("message", index=100 * megabytes - 1)
