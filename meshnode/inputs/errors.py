@@ -1,4 +1,5 @@
 from collections.abc import Collection
+from unicodedata import normalize
 
 
 class SchemaError(ValueError):
@@ -10,4 +11,8 @@ class InputError(ValueError):
 
 
 def unknown(what: str, name: object, known: Collection[str]) -> str:
+    composed = normalize("NFC", str(name)[:1000])
+    for each in known:  # two spellings that look the same
+        if each != name and not each.isascii() and normalize("NFC", each) == composed:
+            return f"unknown {what} {name!a}: its accents are encoded differently from those of {each!a}"
     return f"unknown {what} {name!r:.80} (known: {', '.join(known) or 'none'})"

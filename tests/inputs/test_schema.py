@@ -17,6 +17,11 @@ def one_control(**declaration):
     return Schema.parse({"controls": [{"name": "x", **declaration}]})
 
 
+def test_a_name_that_only_looks_right_is_told_apart():
+    with pytest.raises(InputError, match=r"'\\xe9lan': its accents are encoded differently .* 'e\\u0301lan'"):
+        one_control(name="e\u0301lan", type="bool").encode({"\xe9lan": True})
+
+
 def test_two_buttons_and_an_aim_take_13_bytes():
     payload = SCHEMA.encode({"aim": [0.5, 1.0], "buttons": ["jump", "w"]})
     assert payload == bytes.fromhex("00 01 11  01 08 0000003f 0000803f")
