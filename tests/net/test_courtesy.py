@@ -16,4 +16,4 @@ def test_a_node_steps_back_only_while_nodes_fill_the_processors(monkeypatch):
     for second, share in enumerate([0.1, 0.24, 0.24, 0.12, 0.24], 1):  # in the fourth, a game is busy too
         used_ns[0] += int(share * SECOND_NS)
         among_eight.wait_in_line(second * SECOND_NS)
-    assert set(yields) == {2, 3, 5}
+    assert yields == [2, 2, 2, 3, 3, 3, 5, 5, 5]
