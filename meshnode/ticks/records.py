@@ -12,8 +12,6 @@ from meshnode.trust.terms import Count, Seat
 MAX_MESSAGE_BYTES = 1 << 20
 
 _U32 = struct.Struct("<I")
-_LONE = struct.Struct("<II")  # the head of a batch of one
-_ONE = _U32.pack(1)
 
 FRESH, REPEATED, MISSING = range(3)
 STATUS_NAMES = ("fresh", "repeated", "missing")
@@ -64,14 +62,10 @@ def count_messages(packed: bytes) -> int:
 
 def is_packed(packed: bytes) -> bool:
     """Whether a stranger's buffer is a batch of one or more messages within the size limit."""
-    if len(packed) < _LONE.size:
-        return False
-    count, length = _LONE.unpack_from(packed)
-    if count == 1:
-        return bool(length == len(packed) - _LONE.size <= MAX_MESSAGE_BYTES)
+    count = count_messages(packed)
     if not 0 < count < len(packed) // 4:
         return False
-    lengths = struct.unpack_from(f"<{count}I", packed, 4)
+    lengths = struct.unpack_from(f"<{count}I", packed, 4) if count > 1 else _U32.unpack_from(packed, 4)
     total: int = sum(lengths)
     return 4 * count + 4 + total == len(packed) and (
         total <= MAX_MESSAGE_BYTES or max(lengths) <= MAX_MESSAGE_BYTES
@@ -85,8 +79,8 @@ def message_at(packed: bytes, place: int) -> bytes:
 
 
 def unpack_messages(packed: bytes) -> list[bytes]:
-    if packed.startswith(_ONE):
-        return [packed[_LONE.size :]]
     count = count_messages(packed)
+    if count == 1:
+        return [packed[8:]]
     edges = accumulate(struct.unpack_from(f"<{count}I", packed, 4), initial=4 * count + 4)
     return [packed[start:end] for start, end in pairwise(edges)]
