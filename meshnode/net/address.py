@@ -48,8 +48,8 @@ def host_port(address: Address) -> HostPort:
 
 
 def is_loopback(address: Address) -> bool:
-    host = host_port(address)[0]
-    return host.startswith("127.") or host == "::1"
+    host, port = host_port(address)
+    return port != 0 and ipaddress.ip_address(host).is_loopback
 
 
 def as_ipv6(address: Address) -> Address:
