@@ -9,7 +9,7 @@ from meshnode.net.endpoint import Endpoint
 
 MAX_READS = 512  # in one drain; then the rest of the process gets a turn
 MAX_SEGMENTS = 64
-MAX_BURST_BYTES = 65_000
+MAX_RUN_BYTES = 65_000  # what one system call takes must stay under 64 KiB
 UDP_SEGMENT, UDP_GRO = 103, 104  # Linux's numbers, which the socket module lacks
 
 
@@ -40,7 +40,7 @@ class SocketIo:
                 self._send_run(tag, run, address)
                 run = []
             if not run:
-                most = min(MAX_BURST_BYTES // (len(tag) + len(packet)), MAX_SEGMENTS)
+                most = min(MAX_RUN_BYTES // (len(tag) + len(packet)), MAX_SEGMENTS)
             run.append(packet)
         self._send_run(tag, run, address)
 
@@ -68,6 +68,7 @@ class SocketIo:
                 self.socket.sendmsg([tag, tag.join(run)], notes, 0, address)
                 return
             except OSError as error:
-                self._can_segment &= error.errno not in (errno.EIO, errno.EINVAL)  # the device cannot
+                if notes and error.errno in (errno.EIO, errno.EINVAL):  # the device cannot
+                    self._can_segment = False
         for packet in run:
             self.send(tag + packet, address)
